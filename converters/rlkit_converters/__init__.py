@@ -1,0 +1,1 @@
+"""Converters: one module or package for each source format."""
