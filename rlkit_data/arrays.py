@@ -1,0 +1,135 @@
+"""Turning what people log (arrays, lists, tensors, lists of dicts) into arrays with a time axis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.errors import FormatError
+from rlkit_schemas.fields import flatten
+
+MAX_NESTING = 64
+MAX_LIST_VALUES = 2**30
+"""Of one field given as lists. Lists can repeat one another, so a tiny file can claim any size."""
+
+_ARRAY_ONLY = ("actions", "teacher_actions", "rewards", "terminations", "truncations", "dones")
+_FLAGS = ("action_masks", "action_known", "mask_exact")
+
+
+def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
+    """A field by path: its steps, and whether they came with a dtype.
+
+    Steps are a numeric array where the values allow it, else they stay as given and are irregular.
+    """
+    if name == "states" and step_count(value) and isinstance(value, list | tuple | np.ndarray):
+        value = _transposed(value)
+    if isinstance(value, Mapping):
+        if name in (*_ARRAY_ONLY, *_FLAGS):
+            raise FormatError(f"field '{name}' is a dict. Give one array, and its parts as extra fields.")
+        _check_keys(name, value)
+    leaves = {}
+    for path, leaf in flatten({name: value}).items():
+        if step_count(leaf) is None:
+            raise FormatError(f"field '{path}' is {describe(leaf)}, not a list or array of steps.")
+        array = None if name == "game_states" and not hasattr(leaf, "shape") else as_numeric(leaf)
+        if array is None and name in ("states", *_ARRAY_ONLY, *_FLAGS):
+            raise FormatError(f"field '{path}' must hold numbers, in the same shape at every step.")
+        leaves[path] = (leaf, True) if array is None else (array, hasattr(_first_leaf(leaf), "dtype"))
+    return leaves
+
+
+def step_count(value: Any) -> int | None:
+    """The length of the time axis; None for a value that has none, or a dict whose entries disagree."""
+    if isinstance(value, list | tuple):
+        return len(value)
+    if isinstance(value, Mapping):
+        counts = {step_count(leaf) for leaf in _leaves(value)}
+        return counts.pop() if len(counts) == 1 else None
+    shape = getattr(value, "shape", ())
+    return shape[0] if shape else None
+
+
+def as_numeric(value: Any) -> np.ndarray | None:
+    """A numeric array in this machine's byte order with exactly these values, or None if there is none."""
+    if hasattr(value, "detach"):  # a torch tensor, on any device
+        value = value.detach().cpu().numpy()
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    _check_size(value)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError):  # ragged
+        return None
+    if array.dtype.kind not in "biufc" or array.dtype.char in "gG" or 0 in array.shape[1:]:
+        return None
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def is_regular(steps: Any) -> bool:
+    return isinstance(steps, np.ndarray) and as_numeric(steps) is steps
+
+
+def as_flags(name: str, steps: np.ndarray) -> np.ndarray:
+    """Zeros and ones of any dtype as bool: [T], or [T, A] for `action_masks`."""
+    if name == "action_masks":
+        if steps.ndim < 2:
+            raise FormatError(f"field 'action_masks' is {describe(steps)}. Give [T, number of actions].")
+    elif steps.size == len(steps):
+        steps = steps.reshape(len(steps))
+    else:
+        raise FormatError(f"field '{name}' is {describe(steps)}. Give one flag for each step.")
+    flags = steps.astype(bool, copy=False)
+    if flags is not steps and (flags != steps).any():
+        raise FormatError(f"field '{name}' holds {steps[flags != steps][0]}. Use only true and false.")
+    return flags
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} {list(value.shape)}"
+    count = f" of {len(value)}" if isinstance(value, list | tuple) else ""
+    return f"a {type(value).__name__}{count}"
+
+
+def _transposed(steps: Any, depth: int = 0) -> Any:
+    """A list of dicts as a dict of lists, at every level."""
+    if not isinstance(steps[0], Mapping) or depth > MAX_NESTING:
+        return steps
+    if not all(isinstance(step, Mapping) and step.keys() == steps[0].keys() for step in steps):
+        raise FormatError("field 'states' has other keys at some steps. Log the same keys at every step.")
+    return {key: _transposed([step[key] for step in steps], depth + 1) for key in steps[0]}
+
+
+def _leaves(group: Mapping[Any, Any], depth: int = 0) -> list[Any]:
+    if depth > MAX_NESTING:
+        raise FormatError(f"dicts are nested more than {MAX_NESTING} deep. Flatten them.")
+    return [
+        leaf
+        for value in group.values()
+        for leaf in (_leaves(value, depth + 1) if isinstance(value, Mapping) and value else [value])
+    ]
+
+
+def _check_keys(name: str, group: Mapping[Any, Any]) -> None:
+    if not group or not all(isinstance(key, str) and key for key in group):
+        raise FormatError(f"field '{name}' is a dict with the keys {list(group)}. Use text for its keys.")
+    for value in group.values():
+        if isinstance(value, Mapping):
+            _check_keys(name, value)
+
+
+def _first_leaf(value: Any) -> Any:
+    for _ in range(MAX_NESTING):
+        if isinstance(value, list | tuple) and value:
+            value = value[0]
+    return value
+
+
+def _check_size(value: Any) -> None:
+    size = 1
+    for _ in range(MAX_NESTING):
+        if not isinstance(value, list | tuple) or not value:
+            break
+        size, value = size * len(value), value[0]
+    if size * getattr(value, "size", 1) > MAX_LIST_VALUES and size > 1:
+        raise FormatError(f"a list holds more than {MAX_LIST_VALUES:,} values. Log it as an array.")

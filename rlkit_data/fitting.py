@@ -1,0 +1,115 @@
+"""Fitting an episode to a dataset's schema: the check on every write."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.arrays import is_regular
+from rlkit_data.episode import ACTION_FIELDS, Episode
+from rlkit_data.errors import FormatError
+from rlkit_schemas import IRREGULAR, ActionSpace, Box, Discrete, FieldSpec, MultiDiscrete, Schema
+from rlkit_schemas.fields import flatten, nest, root
+from rlkit_schemas.schema import SchemaConflict
+
+_ADVICE = "Give it a dataset of its own, or make it match."
+
+
+def fit(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
+    """The episode in the schema's dtypes, and the schema grown to cover it.
+
+    A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
+    pixels among float32 ones are usually on another scale.
+
+    Raises:
+        FormatError: if it does not fit.
+    """
+    declared = schema or episode.schema
+    flat = flatten(episode.fields)
+    if declared is not None:
+        specs = {"teacher_actions": declared.fields.get("actions"), **declared.fields}
+        for path, steps in flat.items():
+            if (spec := specs.get(path)) and (root(path) != "states" or path in episode.untyped):
+                flat[path] = _cast(steps, spec)
+    episode = replace(episode, fields=nest(flat), final_state=_final_state(episode, flat))
+    try:
+        own = _own_schema(episode, flat)
+        return episode, own if schema is None else schema.merged(own)
+    except SchemaConflict as conflict:
+        advice = declared.hints.get("mismatch_advice", _ADVICE) if declared else _ADVICE
+        raise FormatError(f"{conflict}. {advice}") from None
+
+
+def completed(declared: Schema, episode: Episode) -> Schema:
+    """A schema that may list only some fields, with the rest inferred from a first episode."""
+    return fit(replace(episode, schema=declared), None)[1]
+
+
+def spec_of(steps: Any) -> FieldSpec:
+    return FieldSpec(steps.dtype.name, steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
+
+
+def _own_schema(episode: Episode, flat: dict[str, Any]) -> Schema:
+    specs = {path: spec_of(steps) for path, steps in flat.items()}
+    if specs["teacher_actions"].shape != specs["actions"].shape:
+        raise SchemaConflict(f"'teacher_actions' is {specs['teacher_actions']}, 'actions' {specs['actions']}")
+    seen = Schema(specs, _action_space(episode))
+    if episode.schema is None:
+        return seen
+    return replace(episode.schema, fields={**specs, **episode.schema.fields}).merged(seen)
+
+
+def _cast(steps: Any, spec: FieldSpec) -> Any:
+    if not is_regular(steps):
+        return steps
+    if spec.irregular:  # Lists of varying length happen to be even in this episode.
+        return steps.tolist()
+    if spec.shape == () and steps.shape[1:] == (1,):
+        steps = steps[:, 0]
+    exact = _exactly(steps, spec.dtype)
+    return steps if exact is None else exact
+
+
+def _exactly(values: np.ndarray, dtype: Any) -> np.ndarray | None:
+    if values.dtype == dtype:
+        return values
+    if values.dtype.kind == "c":
+        return None
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+        same = np.array_equal(cast, values, equal_nan=True)
+        return cast if same and np.array_equal(cast.astype(values.dtype), values, equal_nan=True) else None
+
+
+def _final_state(episode: Episode, flat: dict[str, Any]) -> Any:
+    if episode.final_state is None:
+        return None
+    final = {}
+    for path, row in flatten({"states": episode.final_state}).items():
+        final[path] = _exactly(np.asarray(row), flat[path].dtype)
+        if final[path] is None:
+            raise FormatError(f"the final state does not fit {flat[path].dtype}, the dtype of '{path}'.")
+    return nest(final)["states"]
+
+
+def _action_space(episode: Episode) -> ActionSpace:
+    """The smallest space that holds the episode's known actions."""
+    actions, advice = (episode[name] for name in ACTION_FIELDS)
+    if "action_known" in episode:
+        known = episode["action_known"]
+        actions, advice = actions[known], advice[known | (advice != -1).reshape(len(known), -1).any(axis=1)]
+    actions = np.concatenate([actions, advice])
+    if actions.dtype.kind not in "iub" or actions.ndim > 2:
+        return Box(inferred=True)
+    low, high = int(actions.min(initial=0)), actions.max(axis=0, initial=0).astype(np.int64)
+    if actions.ndim == 2:
+        return MultiDiscrete(tuple(high + 1), inferred=True) if low == 0 else Box(inferred=True)
+    if "action_masks" not in episode:
+        return Discrete(high + 1 - low, low, inferred=True)
+    masks = episode["action_masks"]
+    if masks.ndim != 2 or low < 0 or high >= masks.shape[1]:
+        raise FormatError(
+            f"the actions run from {low} to {high}, but 'action_masks' has shape {list(masks.shape)}. "
+            "Give one column for each action, and mark hidden actions with 'action_known'."
+        )
+    return Discrete(masks.shape[1])
