@@ -1,0 +1,98 @@
+"""Replays a battle from one side's view, event by event or decision by decision."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rlkit_converters.showdown.choices import TEAM_PREVIEW, format_team_choice
+from rlkit_converters.showdown.protocol import SIDES, Event
+from rlkit_converters.showdown.record import BattleRecord
+from rlkit_converters.showdown.requests import Request, build_request, is_exact
+from rlkit_converters.showdown.sightings import Witness
+from rlkit_converters.showdown.state import BattleState
+from rlkit_converters.showdown.timeline import DecisionPoint
+from rlkit_converters.showdown.tracker import Tracker
+from rlkit_data.errors import FormatError
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One request to a player and its answer.
+
+    Attributes:
+        kind: "teampreview", "move" (the start of a turn) or "switch" (a forced one).
+        turn: the last turn that has begun; 0 at team preview.
+        request: what the simulator sent, rebuilt.
+        choice: the answer, as the server logged it or as the events show it; None if the log hides it.
+        position: how many of the record's events came before.
+    """
+
+    kind: str
+    turn: int
+    request: Request
+    choice: str | None
+    position: int
+
+    @property
+    def exact(self) -> bool:
+        """Whether everything that the request offers was certainly legal."""
+        return is_exact(self.request)
+
+
+class BattleIterator:
+    """One pass through a battle, as the player on `side` saw it or, if `omniscient`, with all the log has.
+
+    `state` changes in place. `events` and `decisions` share the pass, so they can be mixed.
+    """
+
+    def __init__(self, record: BattleRecord, side: str = "p1", *, omniscient: bool = False) -> None:
+        if side not in SIDES:
+            raise FormatError(f"side is {side!r}. Pass 'p1' or 'p2'.")
+        self.record, self.side = record, side
+        self._tracker = Tracker(record.header, side, record.teams, SIDES if omniscient else (side,))
+        self._tracker.orders = {**record.orders, **record.timeline.orders}
+        self._position = 0
+
+    @property
+    def state(self) -> BattleState:
+        return self._tracker.state
+
+    def __iter__(self) -> Iterator[Decision]:
+        return self.decisions()
+
+    def events(self) -> Iterator[Event]:
+        """Apply each remaining event, and yield it as this side saw it."""
+        events, arrivals = self.record.events, self.record.timeline.arrivals
+        while (index := self._position) < len(events):
+            self._position = index + 1
+            yield self._tracker.apply(events[index], arrivals.get(index))
+
+    def decisions(self) -> Iterator[Decision]:
+        """Stop at each remaining decision, with `state` as it was just before; then go on to the end."""
+        for point in self.record.timeline.points[self.side]:
+            if point.position >= self._position:
+                self._advance(point.position)
+                self.state.kind = point.kind
+                request = build_request(self._tracker, point)
+                yield Decision(
+                    point.kind, self.state.turn, request, self._choice(point, request), point.position
+                )
+        self._advance(len(self.record.events))
+
+    def _advance(self, position: int) -> None:
+        events, arrival, apply = self.record.events, self.record.timeline.arrivals.get, self._tracker.apply
+        for index in range(self._position, position):
+            apply(events[index], arrival(index))
+        self._position = position
+
+    def _choice(self, point: DecisionPoint, request: Request) -> str | None:
+        if point.logged is not None and self.side in self.record.teams:
+            return point.logged
+        order = self._tracker.orders.get(self.side)
+        if point.kind == TEAM_PREVIEW and order:
+            return point.logged or format_team_choice(index + 1 for index in order)
+        return self._witness.choice(point, request)
+
+    @cached_property
+    def _witness(self) -> Witness:
+        return Witness(self.record.events, self.state)

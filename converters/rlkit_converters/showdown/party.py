@@ -1,0 +1,142 @@
+"""Who is in a party and where: team preview, switches, and seeing through Illusion."""
+
+from collections.abc import Sequence
+from copy import copy
+
+from rlkit_converters.showdown.dex import Dex
+from rlkit_converters.showdown.protocol import Details
+from rlkit_converters.showdown.state import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
+from rlkit_converters.showdown.teams import PokemonSet, Team, compute_stats
+
+_CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
+_MAX_PARTY = 24  # Showdown's own limit.
+
+
+def from_details(dex: Dex, details: Details, name: str = "") -> Pokemon:
+    species = dex.species(details.species)
+    return Pokemon(name, species, species, details.level, details.gender)
+
+
+def from_set(dex: Dex, known: PokemonSet) -> Pokemon:
+    mon = from_details(dex, Details(known.species, known.level, known.gender, ""), known.name)
+    learn_set(dex, mon, known)
+    mon.hp = mon.max_hp = max(compute_stats(dex, mon.species, mon.level, known)[0], 1)
+    return mon
+
+
+def learn_details(dex: Dex, mon: Pokemon, name: str, details: Details) -> None:
+    if details.level != mon.level:
+        mon.stats_by_forme = {}
+    mon.name, mon.level, mon.gender = name, details.level, details.gender
+    mon.species = mon.lasting_species = dex.species(details.species)
+
+
+def learn_set(dex: Dex, mon: Pokemon, known: PokemonSet) -> None:
+    mon.set, mon.item, mon.tera_type = known, known.item, known.tera_type or None
+    species = dex.species(known.species)
+    crowned = (species.family, known.item) in _CROWNED_MOVES
+    mon.species = mon.lasting_species = dex.species(f"{species.family}crowned") if crowned else species
+    mon.ability = mon.lasting_ability = known.ability
+    mon.stats_by_forme = {}
+    mon.moves, mon.moves_complete = starting_moves(dex, known), True
+
+
+def starting_moves(dex: Dex, known: PokemonSet) -> list[MoveSlot]:
+    crowned = _CROWNED_MOVES.get((dex.species(known.species).family, known.item))
+    moves = [dex.move(crowned if crowned and id == "ironhead" else id) for id in known.moves]
+    return [MoveSlot(move, move.max_pp, move.max_pp) for move in moves]
+
+
+def show_sheet(dex: Dex, side: Side, sheet: Team) -> None:
+    """Open team sheets make the sets public, but for their stats."""
+    for known in sheet:
+        family = dex.species(known.species).family
+        mon = next((mon for mon in side.roster if mon.species.family == family and not mon.set), None)
+        if mon and not mon.revealed:
+            learn_set(dex, mon, known)
+
+
+def line_up(side: Side, picks: int | None, order: Sequence[int] | None) -> None:
+    """Form the party as the battle starts. `order` lists the roster's indices, if the viewer knows them."""
+    size = min(picks or _MAX_PARTY, len(side.roster) or side.size or PARTY_SIZE, _MAX_PARTY)
+    if order is not None and all(index < len(side.roster) for index in order):
+        indices = [*order, *(index for index in range(len(side.roster)) if index not in order)]
+        side.party, side.ordered = [side.roster[index] for index in indices[:size]], True
+    else:
+        side.party = list(side.roster) if size == len(side.roster) else [None] * size
+    side.party += [None] * (side.slots - size)
+    side.size = side.size and size
+
+
+def identify(dex: Dex, side: Side, name: str, details: Details) -> Pokemon:
+    """The Pokemon off the field that shows this name and these details; a new one if there is none."""
+    family = dex.species(details.species).family
+    on_field = side.active
+    candidates = [mon for mon in side.roster if mon.lasting_species.family == family and mon not in on_field]
+    if side.ordered:
+        candidates = [mon for mon in candidates if mon in side.party]
+    namesakes = [mon for mon in candidates if mon.name == name]
+    unseen = [mon for mon in candidates if not mon.revealed]
+    unseen.sort(key=lambda mon: mon.species.id != details.species)
+    for mon in (*(mon for mon in namesakes if mon.hp), *unseen, *namesakes):
+        return mon
+    mon = side.named(name)  # A species that the dex lacks has no family to find its other formes by.
+    if mon and mon not in on_field and not (mon.species.number and dex.species(details.species).number):
+        return mon
+    return from_details(dex, details, name)
+
+
+def party_index(side: Side, mon: Pokemon, taken: Sequence[int] = ()) -> int | None:
+    """Where `mon` is in the party. One not seen before counts as the first unknown that is not taken."""
+    if mon in side.party:
+        return side.party.index(mon)
+    return next((i for i, other in enumerate(side.party) if other is None and i not in taken), None)
+
+
+def bring_in(side: Side, slot: int, mon: Pokemon) -> None:
+    """Swap `mon` with the occupant of the slot, as the simulator does."""
+    if mon not in side.roster and len(side.roster) < _MAX_PARTY:
+        side.roster.append(mon)
+    index = slot if side.party[slot] is None and mon not in side.party else party_index(side, mon)
+    if index is not None:
+        side.party[index] = side.party[slot]
+    elif len(side.party) < _MAX_PARTY:  # Illusion made one Pokemon look like two.
+        side.party.append(side.party[slot])
+    side.party[slot] = mon
+
+
+def remember(mon: Pokemon) -> Pokemon:
+    """A copy to go back to, should what enters under this name turn out to be a disguise."""
+    before = copy(mon)
+    before.moves = [MoveSlot(slot.move, slot.pp, slot.max_pp) for slot in mon.moves]
+    return before
+
+
+def unmask(side: Side, slot: int, real: Pokemon, before: Pokemon) -> None:
+    """Move what happened since `before` from the slot's apparent occupant to the `real` one."""
+    apparent = side.party[slot]
+    if apparent is None or apparent is real:
+        return
+    for seen in apparent.moves:
+        earlier, own = before.move_slot(seen.move.id), real.move_slot(seen.move.id)
+        spent = (earlier.pp if earlier else seen.max_pp) - seen.pp
+        if own:
+            own.pp = max(own.pp - spent, 0)
+        elif spent and not real.moves_complete:
+            real.moves.append(MoveSlot(seen.move, seen.max_pp - spent, seen.max_pp))
+    if apparent.item != before.item:
+        real.item = apparent.item
+    if apparent.terastallized and not before.terastallized:
+        real.terastallized, real.tera_type = True, apparent.tera_type
+    real.hp, real.max_hp, real.status = apparent.hp, apparent.max_hp, apparent.status
+    real.stay, real.revealed = apparent.stay, True
+    real.learn_ability("illusion")
+    for name in Pokemon.__slots__:
+        setattr(apparent, name, getattr(before, name))
+    apparent.stay = Stay()
+    if not apparent.revealed and any(m is not apparent and m.name == apparent.name for m in side.active):
+        side.roster = [mon for mon in side.roster if mon is not apparent]  # It stood beside its model.
+        side.party[slot] = None
+        if real in side.party and len(side.party) > (side.size or PARTY_SIZE):
+            side.party.remove(real)
+    bring_in(side, slot, real)

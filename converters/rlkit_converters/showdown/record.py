@@ -1,0 +1,154 @@
+"""The record of one battle: its events, and the teams and choices where they are known."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+from rlkit_converters.showdown.archives import unpack
+from rlkit_converters.showdown.containers import parse_container
+from rlkit_converters.showdown.header import Header, read_header
+from rlkit_converters.showdown.protocol import CHAT, SIDES, Event, nickname, parse_events, to_id
+from rlkit_converters.showdown.teams import Team, TeamSource, parse_team
+from rlkit_converters.showdown.timeline import Timeline, build_timeline
+from rlkit_data.errors import FormatError
+
+MAX_LINES = 200_000
+_ROOM = re.compile(r">battle-([\w-]+)")
+
+
+@dataclass(frozen=True)
+class BattleRecord:
+    """One battle, whatever it was saved as. Build it with `from_file` or `from_lines`.
+
+    Attributes:
+        battle: the room's id, or a digest of the events where the log has none.
+        header: format, generation, game type, rules, players and ratings.
+        winner: "p1", "p2", "tie", or None if the log has no result.
+        teams: by side, the sets that the log gives, in their order before team preview.
+        choices: by side, the answers that the server logged, such as "move uturn +2, pass".
+        orders: by side, the team's indices as sent into battle, where requests show them.
+    """
+
+    battle: str
+    header: Header
+    events: Sequence[Event] = field(repr=False)
+    winner: str | None
+    teams: Mapping[str, Team] = field(repr=False)
+    choices: Mapping[str, Sequence[str]] = field(repr=False)
+    orders: Mapping[str, Sequence[int]] = field(repr=False)
+    chat: Sequence[str] = field(repr=False)
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> "BattleRecord":
+        """Read a server log, replay JSON, replay page, text log or BattleData JSON, compressed or not."""
+        try:
+            members = unpack(path)
+            member = next(members, None)
+            if member is None or next(members, None) is not None:
+                raise FormatError("it does not hold exactly one Showdown log. Pass the file of one battle.")
+            return cls.from_text(member.text())
+        except FormatError as error:
+            raise FormatError(f"{path}: {error}") from error
+
+    @classmethod
+    def from_text(cls, text: str) -> "BattleRecord":
+        """Read the content of a file that `from_file` takes."""
+        return cls.from_lines(**parse_container(text))
+
+    @classmethod
+    def from_lines(
+        cls,
+        lines: Iterable[str],
+        teams: Mapping[str, TeamSource] | None = None,
+        input_log: Iterable[str] = (),
+        *,
+        battle: str | None = None,
+        format: str | None = None,
+        ratings: Mapping[str, float] | None = None,
+    ) -> "BattleRecord":
+        """Build a record from what an agent collected.
+
+        Args:
+            lines: protocol lines, or messages of several. `|request|` lines give that player's team.
+            teams: by side, a packed team or a list of sets.
+            input_log: choices in the order made, as `>p1 move 2`.
+            battle, format: used in place of what the lines say.
+            ratings: by side, used where the `|player|` lines have none.
+        """
+        lines = ("\n".join([lines] if isinstance(lines, str) else lines)).split("\n")
+        if len(lines) > MAX_LINES:
+            raise FormatError(f"it has over {MAX_LINES:,} lines, which is the limit for one battle.")
+        events = parse_events(lines)
+        requested, orders = _read_requests([event for event in events if event[0] == "request"])
+        events = [event for event in events if event[0] != "request"]
+        given = {side: parse_team(team) for side, team in (teams or {}).items() if team}
+        if not set(given) <= set(SIDES):
+            raise FormatError(f"teams are given for {sorted(given)}. Key them by 'p1' and 'p2'.")
+        header = read_header(events, format, ratings)
+        room = _ROOM.search("\n".join(lines[:4]))
+        inputs = list(input_log)
+        choices = {side: [i[4:].strip() for i in inputs if i.startswith(f">{side} ")] for side in SIDES}
+        return cls(
+            battle=(battle or (room[1] if room else _digest(events))).removeprefix("battle-"),
+            header=header,
+            events=events,
+            winner=_find_winner(events),
+            teams=requested | given,
+            choices={side: made for side, made in choices.items() if made},
+            orders={side: order for side, order in orders.items() if side not in given},
+            chat=[line.strip() for line in lines if line[:2] == "|c" and line.split("|", 2)[1] in CHAT],
+        )
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Where the decisions of both sides fall among the events."""
+        return build_timeline(self.events, self.header, self.choices)
+
+
+def _find_winner(events: Sequence[Event]) -> str | None:
+    results = [event for event in events if event[0] in ("win", "tie")]
+    if not results:
+        return None
+    name = "|".join(results[0][1:]).strip()
+    if results[0][0] == "tie" or not name:
+        return "tie"
+    players = [(event[1], event[2].strip()) for event in events if event[0] == "player" and len(event) > 2]
+    sides = {side for side, player in players if player == name} or {
+        side for side, player in players if player and to_id(player) == to_id(name)
+    }
+    sides = sides or {name}.intersection(SIDES)
+    if len(sides) != 1:
+        raise FormatError(
+            "its '|win|' line does not name exactly one of the players in its '|player|' lines. "
+            "If names were replaced, replace them in both."
+        )
+    return sides.pop()
+
+
+def _read_requests(requests: Sequence[Event]) -> tuple[dict[str, Team], dict[str, list[int]]]:
+    """Each side's team, from its first request, and its order, from the first one after team preview."""
+    teams: dict[str, Team] = {}
+    orders: dict[str, list[int]] = {}
+    for event in requests:
+        try:
+            request: dict[str, Any] = json.loads("|".join(event[1:]))
+            side, party = request["side"]["id"], request["side"]["pokemon"]
+            if side not in teams:
+                teams[side] = parse_team(party)
+            if side not in orders and not request.get("teamPreview"):
+                names = [member.name for member in teams[side]]
+                orders[side] = [names.index(nickname(entry["ident"])) for entry in party]
+        except (KeyError, RecursionError, TypeError, ValueError):
+            continue  # The server also sends empty and null requests.
+    return teams, {side: order for side, order in orders.items() if len(set(order)) == len(order)}
+
+
+def _digest(events: Sequence[Event]) -> str:
+    """The same for every saved form of a battle: it leaves out names, and HP, which depends on the viewer."""
+    parts = [(e[0], e[1][:3], e[2]) for e in events if e[0] in ("poke", "switch", "move")]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

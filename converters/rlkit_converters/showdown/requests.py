@@ -1,0 +1,209 @@
+"""Rebuilds the request that a player faced, in the simulator's own JSON shape.
+
+Where the log does not say enough, the request offers whatever may be legal and has `"inexact": true`.
+A move that has not been seen yet has the id and target "unknown".
+"""
+
+from typing import Any
+
+from rlkit_converters.showdown import rules
+from rlkit_converters.showdown.choices import SWITCH, TEAM_PREVIEW
+from rlkit_converters.showdown.dex import STATS, UNKNOWN
+from rlkit_converters.showdown.state import MOVE_SLOTS, Pokemon
+from rlkit_converters.showdown.timeline import DecisionPoint
+from rlkit_converters.showdown.tracker import Tracker
+
+Request = dict[str, Any]
+
+
+def is_exact(request: Request) -> bool:
+    """Whether everything that a request offers is certainly legal."""
+    doubts = (
+        slot.get("maybeTrapped") or slot.get("maybeDisabled") for slot in request.get("active", ()) if slot
+    )
+    return not request.get("inexact") and not any(doubts)
+
+
+def build_request(tracker: Tracker, point: DecisionPoint) -> Request:
+    """The request at a decision point, which the tracker has just reached."""
+    return _Builder(tracker, point).build()
+
+
+class _Builder:
+    def __init__(self, tracker: Tracker, point: DecisionPoint) -> None:
+        self.tracker, self.point, self.state, self.side = tracker, point, tracker.state, tracker.state.own
+        self.exact = True
+
+    def build(self) -> Request:
+        state, side = self.state, self.side
+        members = side.party if state.started else side.roster
+        if state.started and side.size is not None and side.size < side.slots:
+            members = members[: side.size]
+        request: Request = {}
+        if state.kind == TEAM_PREVIEW:
+            request["teamPreview"] = True
+            if state.header.picks:
+                request["maxChosenTeamSize"] = state.header.picks
+        elif state.kind == SWITCH:
+            request["forceSwitch"] = list(self.point.forced)
+        else:
+            request["active"] = [self.active(mon, index) for index, mon in enumerate(members[: side.slots])]
+        entries = [self.member(mon, index) for index, mon in enumerate(members)]
+        request["side"] = {"id": side.id, "pokemon": entries}
+        if not self.exact or (None in members and side.size is None):
+            request["inexact"] = True
+        return request
+
+    def member(self, mon: Pokemon | None, index: int) -> dict[str, Any]:
+        if mon is None:
+            return {"ident": f"{self.side.id}: ", "details": UNKNOWN, "condition": "100/100", "active": False}
+        level = "" if mon.level == 100 else f", L{mon.level}"
+        entry: dict[str, Any] = {
+            "ident": f"{self.side.id}: {mon.name or mon.lasting_species.name}",
+            "details": f"{mon.lasting_species.name}{level}{mon.gender and ', '}{mon.gender}",
+            "condition": f"{mon.hp}/{mon.max_hp} {mon.status}".rstrip() if mon.hp else "0 fnt",
+            "active": index < self.side.slots,
+            "moves": [slot.move.id for slot in mon.moves],
+            "item": mon.item,
+            "baseAbility": mon.lasting_ability,
+            "ability": mon.ability,
+            "commanding": "commanding" in mon.stay.volatiles,
+            "reviving": index == self.point.reviving,
+            "teraType": mon.tera_type and mon.tera_type.title(),
+            "terastallized": (mon.tera_type or "").title() if mon.terastallized else "",
+        }
+        if mon.set and mon.set.gives_stats:
+            transformed = "transform" in mon.stay.volatiles
+            stats = self.state.stats(mon, mon.lasting_species if transformed else mon.species)
+            entry["stats"] = dict(zip(STATS[1:], stats[1:], strict=True))
+        return entry
+
+    def active(self, mon: Pokemon | None, index: int) -> dict[str, Any]:
+        if mon is None or mon.fainted or "commanding" in mon.stay.volatiles:
+            return {"moves": []}
+        locked, shown = rules.locked_move(mon), self.point.locks.get(index)
+        if shown == "fight":
+            return {"moves": [{"move": "Fight", "id": shown}]}
+        if locked and rules.lock_is_doubtful(self.state, mon):  # The player was told; the log shows it later.
+            locked = shown or ""
+            self.exact &= shown is not None
+        if locked:
+            name = "Recharge" if locked == "recharge" else self.state.dex.move(locked).name
+            return {"moves": [{"move": name, "id": locked}], "trapped": True}
+        slot: dict[str, Any] = {"moves": self.moves(mon)}
+        last = mon is self.side.active[-1]
+        self.add_imprison(slot, last)
+        self.add_trapping(slot, mon, last)
+        if all(move["disabled"] for move in slot["moves"]):
+            slot["moves"] = [
+                {"move": "Struggle", "id": "struggle", "target": "randomNormal", "disabled": False}
+            ]
+        else:
+            self.add_gimmicks(slot, mon)
+        return slot
+
+    def moves(self, mon: Pokemon) -> list[dict[str, Any]]:
+        state, item = self.state, self.state.working_item(mon)
+        moves = []
+        for slot in mon.moves:
+            move = slot.move
+            self.exact &= bool(move.number) and not 0 < slot.pp <= mon.pp_doubt
+            moves.append(
+                {
+                    "move": move.name,
+                    "id": move.id,
+                    "pp": slot.pp,
+                    "maxpp": slot.max_pp,
+                    "target": rules.target_type(mon, move),
+                    "disabled": rules.is_disabled(state, mon, item, slot),
+                }
+            )
+        if not mon.moves_complete:
+            held = item and state.dex.item(item).kind == "choice" and "dynamax" not in mon.stay.volatiles
+            excluded = bool(mon.stay.volatiles.get("encore") or (held and mon.stay.first_move))
+            unseen = {"move": UNKNOWN, "id": UNKNOWN, "target": UNKNOWN, "disabled": excluded}
+            moves += [dict(unseen) for _ in range(MOVE_SLOTS - len(moves))]
+        # Generation 1 shows a sleeping, frozen or wrapped Pokemon one button or all, by simulator version.
+        self.exact &= mon.moves_complete and mon.item is not None and state.header.generation > 1
+        return moves
+
+    def add_imprison(self, slot: dict[str, Any], last: bool) -> None:
+        for foe in self.state.foe.active:
+            if "imprison" in foe.stay.volatiles:
+                hidden = None if last or foe.moves_complete else self.tracker.hidden_set(foe)
+                if last:  # The simulator keeps this from the last slot, which could otherwise take it back.
+                    slot["maybeDisabled"] = slot["maybeLocked"] = True
+                    return
+                self.exact &= bool(hidden) or foe.moves_complete
+                sealed = hidden.moves if hidden else [known.move.id for known in foe.moves]
+                for move in slot["moves"]:
+                    move["disabled"] |= move["id"] in sealed
+
+    def add_trapping(self, slot: dict[str, Any], mon: Pokemon, last: bool) -> None:
+        state, side = self.state, self.side
+        if not any(member is None or member.hp for member in side.party[side.slots :]):
+            return
+        if rules.is_held(state, mon):
+            slot["trapped"] = True
+            return
+        for foe in state.foe.active:
+            hidden = self.tracker.hidden_set(foe) if foe.ability is None and not last else None
+            ability = state.working_ability(foe, hidden.ability if hidden else foe.ability)
+            traps = rules.ability_traps(state, ability, mon)
+            may_trap = traps or any(rules.ability_traps(state, a, mon) for a in foe.species.abilities)
+            if may_trap and last:
+                slot["maybeTrapped"] = True
+            elif may_trap and (ability is None or self.tracker.may_be_disguised(state.foe)):
+                self.exact = False
+            elif traps:
+                slot["trapped"] = True
+
+    def add_gimmicks(self, slot: dict[str, Any], mon: Pokemon) -> None:
+        unused = self.state.header.gimmicks - self.side.gimmicks_used
+        item, forme = self.state.dex.item(mon.item or ""), mon.lasting_species
+        stone = item.kind == "mega" and (forme.id in item.users or forme.family in item.users)
+        if "mega" in unused and (stone or self.may_mega_without_stone(mon)):
+            slot["canMegaEvo"] = True
+        fused = forme.id in ("necrozmaduskmane", "necrozmadawnwings")
+        if "ultra" in unused and fused and mon.item in (None, "ultranecroziumz"):
+            slot["canUltraBurst"] = True
+        if "zmove" in unused and (mon.item is None or item.kind == "z"):
+            z_moves = [self.z_move(mon, move) for move in slot["moves"]]
+            if any(z_moves):
+                slot["canZMove"] = z_moves
+        excluded = stone or item.kind == "z"
+        if "dynamax" in unused and not excluded and "nodynamax" not in mon.species.traits:
+            slot["canDynamax"] = True
+        if "canDynamax" in slot or "dynamax" in mon.stay.volatiles:
+            slot["maxMoves"] = {"maxMoves": [self.max_move(mon, move) for move in slot["moves"]]}
+        copy_of_special = mon.species is not forme and mon.species.family in ("ogerpon", "terapagos")
+        if "terastallize" in unused and not excluded and not copy_of_special:
+            slot["canTerastallize"] = (mon.tera_type or UNKNOWN).title()
+            self.exact &= mon.tera_type is not None
+
+    def may_mega_without_stone(self, mon: Pokemon) -> bool:
+        if mon.lasting_species.id == "rayquaza":
+            able = not mon.moves_complete or mon.move_slot("dragonascent") is not None
+            allowed = "megarayquazaclause" not in self.state.header.rules
+            return able and allowed and self.state.dex.item(mon.item or "").kind != "z"
+        return mon.item is None and ("mega" in mon.species.traits or not mon.species.number)
+
+    def z_move(self, mon: Pokemon, offered: dict[str, Any]) -> dict[str, Any] | None:
+        dex = self.state.dex
+        move, crystal = dex.move(offered["id"]), dex.item(mon.item or "")
+        if mon.item is None or not move.number:
+            return {"move": UNKNOWN, "target": UNKNOWN}
+        if not offered["pp"] or (crystal.users and mon.species.id not in crystal.users):
+            return None
+        if crystal.z_source != (move.id if crystal.z_move else move.type):
+            return None
+        if crystal.z_move:
+            return {"move": dex.move(crystal.z_move).name, "target": dex.move(crystal.z_move).target}
+        return {"move": f"Z-{move.name}", "target": move.target if move.category == "status" else "normal"}
+
+    def max_move(self, mon: Pokemon, offered: dict[str, Any]) -> dict[str, Any]:
+        move = self.state.dex.move(offered["id"])
+        guard = move.category == "status"
+        barred = mon.item == "assaultvest" or "taunt" in mon.stay.volatiles
+        target = "self" if guard else "adjacentFoe" if move.number else UNKNOWN
+        return {"move": move.id, "target": target, "disabled": offered.get("pp") == 0 or (guard and barred)}
