@@ -9,6 +9,7 @@ from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten
 
 MAX_NESTING = 64
+MAX_DICT_ENTRIES = 1_000_000
 MAX_LIST_VALUES = 2**30
 """Of one field given as lists. Lists can repeat one another, so a tiny file can claim any size."""
 
@@ -21,7 +22,9 @@ def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
 
     Steps are a numeric array where the values allow it, else they stay as given and are irregular.
     """
-    if name == "states" and step_count(value) and isinstance(value, list | tuple | np.ndarray):
+    if step_count(value) and name == "states" and isinstance(value, list | tuple | np.ndarray):
+        if isinstance(value[0], Mapping):
+            _leaves(value[0])  # Refuses runaway nesting before we recurse into it.
         value = _transposed(value)
     if isinstance(value, Mapping):
         if name in (*_ARRAY_ONLY, *_FLAGS):
@@ -91,23 +94,28 @@ def describe(value: Any) -> str:
     return f"a {type(value).__name__}{count}"
 
 
-def _transposed(steps: Any, depth: int = 0) -> Any:
+def _transposed(steps: Any) -> Any:
     """A list of dicts as a dict of lists, at every level."""
-    if not isinstance(steps[0], Mapping) or depth > MAX_NESTING:
+    if not isinstance(steps[0], Mapping):
         return steps
     if not all(isinstance(step, Mapping) and step.keys() == steps[0].keys() for step in steps):
         raise FormatError("field 'states' has other keys at some steps. Log the same keys at every step.")
-    return {key: _transposed([step[key] for step in steps], depth + 1) for key in steps[0]}
+    return {key: _transposed([step[key] for step in steps]) for key in steps[0]}
 
 
-def _leaves(group: Mapping[Any, Any], depth: int = 0) -> list[Any]:
-    if depth > MAX_NESTING:
-        raise FormatError(f"dicts are nested more than {MAX_NESTING} deep. Flatten them.")
-    return [
-        leaf
-        for value in group.values()
-        for leaf in (_leaves(value, depth + 1) if isinstance(value, Mapping) and value else [value])
-    ]
+def _leaves(group: Mapping[Any, Any]) -> list[Any]:
+    leaves, groups = [], [group]
+    for _ in range(MAX_NESTING):
+        values = [value for group in groups for value in group.values()]
+        groups = [value for value in values if isinstance(value, Mapping) and value]
+        leaves += [value for value in values if not (isinstance(value, Mapping) and value)]
+        if not groups:
+            return leaves
+        if sum(map(len, groups)) > MAX_DICT_ENTRIES:
+            break
+    raise FormatError(
+        f"dicts are nested over {MAX_NESTING} deep or hold over {MAX_DICT_ENTRIES:,} entries. Flatten them."
+    )
 
 
 def _check_keys(name: str, group: Mapping[Any, Any]) -> None:

@@ -19,7 +19,7 @@ STANDARD_FIELDS = (
 )
 BATCH_KEYS = (
     *("next_states", "next_action_masks", "has_next", "discounts", "returns_to_go"),
-    *("masks", "episode", "step"),
+    *("masks", "episode", "step", "dataset"),
 )
 """Names that loaders add to a batch, so that no stored field may have them."""
 

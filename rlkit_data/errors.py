@@ -19,6 +19,18 @@ class DatasetNotFoundError(RlkitError, FileNotFoundError):
 class DamageError(RlkitError):
     """A stored file is missing or differs from what was written."""
 
+    def __init__(self, file: str, cause: str = "") -> None:
+        super().__init__(file, cause)
+        self.file, self.cause = file, cause
+
+    def __str__(self) -> str:
+        if not self.cause:  # torch's DataLoader raises a worker's error again from its text alone.
+            return self.file
+        return (
+            f"{self.file} is damaged: {self.cause}. Restore it from a copy, open an earlier revision, or "
+            "convert the sources into a new dataset; `rlkit-data verify` lists all damage."
+        )
+
 
 class StorageError(RlkitError, OSError):
     """The disk or the remote store refused a read or a write."""

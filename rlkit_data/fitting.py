@@ -40,11 +40,6 @@ def fit(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
         raise FormatError(f"{conflict}. {advice}") from None
 
 
-def completed(declared: Schema, episode: Episode) -> Schema:
-    """A schema that may list only some fields, with the rest inferred from a first episode."""
-    return fit(replace(episode, schema=declared), None)[1]
-
-
 def spec_of(steps: Any) -> FieldSpec:
     return FieldSpec(steps.dtype.name, steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
 
@@ -56,6 +51,9 @@ def _own_schema(episode: Episode, flat: dict[str, Any]) -> Schema:
     seen = Schema(specs, _action_space(episode))
     if episode.schema is None:
         return seen
+    for path, spec in episode.schema.fields.items():
+        if not spec.optional and path not in specs:
+            raise SchemaConflict(f"field '{path}' is missing, but the schema requires it")
     return replace(episode.schema, fields={**specs, **episode.schema.fields}).merged(seen)
 
 

@@ -43,9 +43,9 @@ class Schema:
             return self
         if self.name and other.name and self.name != other.name:
             raise SchemaConflict(f"its schema is '{other.name}', but the dataset's is '{self.name}'")
-        for name in {root(path) for path in self.fields} & {root(path) for path in other.fields}:
-            ours, theirs = sorted(self.paths(name)), sorted(other.paths(name))
-            if ours != theirs and (name in ("states", "actions") or _overlap(ours, theirs)):
+        for name in sorted({root(path) for path in self.fields.keys() ^ other.fields.keys()}):
+            ours, theirs = self.paths(name), other.paths(name)
+            if ours and theirs and (name == "states" or _overlap(ours, theirs)):
                 raise SchemaConflict(f"field '{name}' holds {theirs}, but the dataset has {ours}")
         fields = {
             path: _merged_field(path, self.fields.get(path), other.fields.get(path))
@@ -82,7 +82,7 @@ def _merged_field(path: str, ours: FieldSpec | None, theirs: FieldSpec | None) -
         only = ours or theirs
         assert only is not None
         return only if only.optional else replace(only, optional=True)
-    if ours is theirs:
+    if ours == theirs:
         return ours
     if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         raise SchemaConflict(f"field '{path}' is {theirs}, but the dataset has {ours}")

@@ -32,6 +32,9 @@ def bomberman(channels: int = 9, dtype: str = "float32") -> Schema:
             "agent_channel": CHANNELS.index("agent"),
             "enemy_channel": CHANNELS.index("enemy"),
             "moves": [list(move) for move in MOVES],
+            "obstacle_channels": _channels("wall", "crate", "bomb_timer", "teammate", "enemy"),
+            "target_channels": _channels("crate", "coin", "bomb_timer", "teammate", "enemy"),
+            "symmetric": True,  # The rules do not change when the board is turned or mirrored.
         },
     )
 
@@ -61,3 +64,7 @@ def legal_actions(fields: Mapping[str, Any]) -> np.ndarray:
     for action, (dx, dy) in enumerate(MOVES):
         legal[:, action] = ~blocked[steps, (x + dx) % SIZE, (y + dy) % SIZE] | ~agent.any(axis=1)
     return legal
+
+
+def _channels(*names: str) -> list[int]:
+    return [CHANNELS.index(name) for name in names]

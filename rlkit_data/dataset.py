@@ -1,0 +1,213 @@
+"""Datasets and their views."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import operator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack, overload
+
+import numpy as np
+
+from rlkit_data.episode import Episode
+from rlkit_data.errors import RlkitError
+from rlkit_data.loader.options import Keep, LoaderArguments, LoaderOptions
+from rlkit_data.moments import Moments
+from rlkit_data.seeding import derive_key, splitmix
+from rlkit_data.shares import apportion
+from rlkit_data.store.manifest import read_manifest
+from rlkit_data.store.snapshot import Snapshot
+from rlkit_data.store.storage import Location, open_storage
+from rlkit_data.view import View
+from rlkit_schemas import Schema
+from rlkit_schemas.fields import flatten, nest
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rlkit_data.loader.items import Items
+    from rlkit_data.loader.loader import Loader
+
+
+def load_dataset(
+    path_or_url: Location, revision: int | None = None, *, storage_options: Mapping[str, Any] | None = None
+) -> Dataset:
+    """Open a revision, by default the latest, from a folder or an fsspec URL such as s3://bucket/name."""
+    storage = open_storage(path_or_url, storage_options)
+    snapshot = Snapshot(storage, read_manifest(storage, revision))
+    return Dataset(View(snapshot, range(snapshot.manifest.episodes)))
+
+
+class Dataset:
+    """Episodes of one revision. A view of some of them is a `Dataset` too, numbered from 0 again.
+
+    It can be pickled, so it serves as a map-style `torch.utils.data` dataset of episodes.
+    """
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (View(self._view.snapshot, self._view.numbers),)
+
+    def __repr__(self) -> str:
+        size = f"{len(self):,} episodes, {self.num_steps:,} steps"
+        return f"<Dataset {self.url}, revision {self.revision}: {size}>"
+
+    def __len__(self) -> int:
+        return len(self._view.numbers)
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self.read, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray | pl.Series) -> Dataset: ...
+    def __getitem__(self, index: Any) -> Episode | Dataset:
+        """One episode, or the view of a slice, a list of indices or a mask."""
+        if isinstance(index, slice):
+            return Dataset(View(self._view.snapshot, self._view.numbers[index]))
+        if np.ndim(index) == 0:
+            return self.read(index)
+        chosen = np.asarray(index) if len(index) else np.zeros(0, int)
+        return Dataset(View(self._view.snapshot, self._view.episodes[chosen]))
+
+    @property
+    def url(self) -> str:
+        return self._view.snapshot.storage.url
+
+    @property
+    def revision(self) -> int:
+        return self._view.snapshot.manifest.revision
+
+    @property
+    def schema(self) -> Schema:
+        return self._view.snapshot.manifest.schema
+
+    @cached_property
+    def checksum(self) -> str:
+        """Identifies the stored content and, for a view, which episodes of it."""
+        checksum = self._view.snapshot.checksum
+        if self._view.is_whole:
+            return checksum
+        return hashlib.sha256(checksum.encode() + self._view.episodes.astype("<i8").tobytes()).hexdigest()
+
+    @cached_property
+    def num_steps(self) -> int:
+        view = self._view
+        return view.snapshot.manifest.steps if view.is_whole else int(view.table("length").sum())
+
+    @cached_property
+    def episodes(self) -> pl.DataFrame:
+        """One row an episode: episode, length, return, terminated, truncated, source, and scalar metadata."""
+        from rlkit_data.episode_table import episode_table  # polars is slow to import
+
+        return episode_table(self._view)
+
+    def read(self, index: int | np.integer, fields: Collection[str] | None = None) -> Episode:
+        """Episode `index`, decoding only `fields` if they are given."""
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"{self.url} has no episode {index}: there are {len(self)}.")
+        names = None if fields is None else self._known(fields)
+        segment, number = self._view.snapshot.locate(self._view.numbers[index])
+        return replace(self._view.snapshot.segments[segment].episode(int(number), names), schema=self.schema)
+
+    def column(self, name: str) -> Any:
+        """One array field of all episodes, end to end in memory: [num_steps, ...], or a dict of such."""
+        parts = [flatten({name: steps}) for steps in self._steps_of(name)]
+        specs = {path: self.schema.fields[path] for path in self.schema.paths(name)}
+        empty = {path: np.empty((0, *spec.shape), spec.dtype) for path, spec in specs.items()}
+        return nest({path: np.concatenate([empty[path], *(part[path] for part in parts)]) for path in specs})[name]
+
+    def moments(self, name: str = "states") -> Any:
+        """The `Moments` of an array field, or a dict of such, in one pass and little memory."""
+        totals: dict[str, Moments] = {}
+        for steps in self._steps_of(name):
+            for path, rows in flatten({name: steps}).items():
+                totals[path] = totals[path] + Moments.of([rows]) if path in totals else Moments.of([rows])
+        if not totals:
+            raise RlkitError(f"{self.url}: this view has no episodes, so '{name}' has no mean.")
+        return nest(totals)[name]
+
+    def filter(self, *predicates: pl.Expr, **equal: Any) -> Dataset:
+        """The view of the episodes whose rows in `episodes` pass, as in `polars.DataFrame.filter`."""
+        return self[self.episodes.filter(*predicates, **equal)["episode"].to_numpy()]
+
+    def split(self, *shares: float, seed: int = 0, group_by: str | None = None) -> tuple[Dataset, ...]:
+        """Disjoint random views of whole episodes, which keep their order.
+
+        Args:
+            shares: of the episodes, summing to 1. A share above 0 gets at least one.
+            group_by: a column of `episodes`. Episodes that agree in it stay together, and shares count groups.
+        """
+        if not shares or min(shares) < 0 or not math.isclose(sum(shares), 1, abs_tol=1e-6):
+            raise ValueError(f"The shares are {shares}. Give fractions that sum to 1, such as 0.9, 0.1.")
+        groups = np.arange(len(self)) if group_by is None else self._groups(group_by)
+        count = int(groups.max(initial=-1)) + 1
+        if count < np.count_nonzero(shares):
+            unit = "episodes" if group_by is None else f"values of '{group_by}'"
+            raise RlkitError(f"{self.url} has {count} {unit}, too few to split as {shares}. Add more episodes.")
+        order = np.argsort(splitmix(derive_key("split", seed), np.arange(count, dtype=np.uint64)))
+        parts = np.split(order, np.cumsum(apportion(count, shares))[:-1])
+        return tuple(self[np.isin(groups, part)] for part in parts)
+
+    def transitions(
+        self, batch_size: int = 256, *, keep: Keep = "learnable", **options: Unpack[LoaderArguments]
+    ) -> Loader:
+        """Batches of steps with what followed them, [B, ...]. `LoaderOptions` lists the options.
+
+        Args:
+            keep: "learnable" leaves out only a truncated last step that has no final state, "with_next"
+                every step without a next state, and "all" nothing.
+        """
+        from rlkit_data.loader import items  # numba is slow to import
+
+        return self._loader(items.transitions(self._view, keep), batch_size, options)
+
+    def sequences(
+        self, length: int = 16, batch_size: int = 32, *, stride: int | None = None, **options: Unpack[LoaderArguments]
+    ) -> Loader:
+        """Batches of sequences inside one episode, [B, length, ...], with `masks` false on padding.
+
+        Args:
+            stride: steps between the starts of sequences. By default `length`, so each step comes once.
+        """
+        from rlkit_data.loader import items
+
+        return self._loader(items.sequences(self._view, length, stride), batch_size, options)
+
+    def padded_episodes(self, batch_size: int = 8, **options: Unpack[LoaderArguments]) -> Loader:
+        """Batches of whole episodes, [B, longest, ...], with `masks` false on padding."""
+        from rlkit_data.loader import items
+
+        return self._loader(items.episodes(self._view), batch_size, options)
+
+    def _loader(self, items: Items, batch_size: int, options: LoaderArguments) -> Loader:
+        from rlkit_data.loader.loader import Loader
+
+        return Loader(self._view, self.checksum, items, LoaderOptions(batch_size, **options))
+
+    def _known(self, names: Collection[str]) -> set[str]:
+        names = {names} if isinstance(names, str) else set(names)
+        if unknown := [name for name in names if not self.schema.paths(name)]:
+            known = ", ".join(nest(self.schema.fields))
+            raise RlkitError(f"{self.url} has no field '{unknown[0]}'. Choose from: {known}.")
+        return names
+
+    def _steps_of(self, name: str) -> Iterator[Any]:
+        paths = self.schema.paths(*self._known([name]))
+        if any(self.schema.fields[path].irregular or self._view.lacks(path) for path in paths):
+            raise RlkitError(f"{self.url}: '{name}' is not an array in every episode. Read it by episode.")
+        return (self.read(index, [name])[name] for index in range(len(self)))
+
+    def _groups(self, column: str) -> np.ndarray:
+        if column not in self.episodes.columns:
+            known = ", ".join(self.episodes.columns)
+            raise RlkitError(f"{self.url} has no episode column '{column}'. Choose from: {known}.")
+        numbers: dict[Any, int] = {}
+        keys = (object() if value is None else value for value in self.episodes[column])
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

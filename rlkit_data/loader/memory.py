@@ -1,0 +1,55 @@
+"""Raw memory operations for compiled kernels.
+
+Rows lie in many separately mapped files, so kernels reach them by address. A copy of constant size compiles
+to a few vector moves, which numba's own array assignment does not.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_BYTES = cgutils.voidptr_t
+
+
+@intrinsic
+def copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
+    """memcpy between addresses."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, source = (builder.inttoptr(address, _BYTES) for address in arguments[:2])
+        cgutils.raw_memcpy(builder, target, source, arguments[2], 1)
+
+    return types.void(types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def zero(typing: Any, target: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cgutils.memset(builder, builder.inttoptr(arguments[0], _BYTES), arguments[1], 0)
+
+    return types.void(types.intp, types.intp), generate
+
+
+@intrinsic
+def byte_at(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.load(builder.inttoptr(arguments[0], _BYTES), typ=ir.IntType(8)), cgutils.intp_t)
+
+    return types.intp(types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start loading a cache line. Any address is allowed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        i32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, i32, i32, i32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep_close, as_data = i32(0), i32(3), i32(1)
+        builder.call(function, [builder.inttoptr(arguments[0], _BYTES), for_reading, keep_close, as_data])
+
+    return types.void(types.intp), generate

@@ -1,0 +1,106 @@
+"""The options that all loaders share."""
+
+import numbers
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from numpy.typing import ArrayLike
+
+Batch = dict[str, Any]
+Keep = Literal["learnable", "with_next", "all"]
+
+
+@dataclass(frozen=True, eq=False)
+class LoaderOptions:
+    """
+    Attributes:
+        seed: with the epoch, it fixes the order.
+        drop_last: leave out the steps that do not fill a last batch.
+        fields: the batch keys to build, beside `episode`, `step` and `masks`. Others are never read.
+        n_step: sum up to this many rewards, discounted by `gamma`, and take `next_*` from where that stops.
+        frame_stack: give states as [..., k, *shape], oldest first, repeating an episode's first state.
+        replacement: draw independently and without end.
+        weights: one for each episode or each step of the dataset. Implies `replacement`.
+        transform: applied to each finished batch, in the workers.
+        device: "cpu" or "cuda" for torch tensors; None for NumPy arrays.
+        num_workers: threads that prepare batches; 0 prepares them when they are asked for.
+        prefetch_factor: how far each worker runs ahead.
+        rank, world_size: this process's share of each epoch. By default from torch.distributed.
+        shuffle_bytes: memory for the steps that are shuffled together when the data does not fit the cache.
+            As much again is held for the next ones.
+    """
+
+    batch_size: int
+    seed: int = 0
+    shuffle: bool = True
+    drop_last: bool = False
+    fields: Collection[str] | None = None
+    n_step: int = 1
+    gamma: float = 0.99
+    frame_stack: int | None = None
+    replacement: bool = False
+    weights: ArrayLike | None = None
+    transform: Callable[[Batch], Any] | None = None
+    device: Any = None
+    num_workers: int = 1
+    prefetch_factor: int = 2
+    rank: int | None = None
+    world_size: int | None = None
+    shuffle_bytes: int = 256 << 20
+
+    def __post_init__(self) -> None:
+        check_counts(1, batch_size=self.batch_size, n_step=self.n_step, prefetch_factor=self.prefetch_factor)
+        check_counts(1, frame_stack=1 if self.frame_stack is None else self.frame_stack)
+        check_counts(1, shuffle_bytes=self.shuffle_bytes)
+        check_counts(0, num_workers=self.num_workers, seed=self.seed)
+        if not 0 <= self.gamma <= 1:
+            raise ValueError(f"gamma is {self.gamma}. Choose it between 0 and 1.")
+        if self.endless and not self.shuffle:
+            raise ValueError("Drawing with replacement is random. Leave out shuffle=False.")
+
+    @property
+    def endless(self) -> bool:
+        return self.replacement or self.weights is not None
+
+    def share(self) -> tuple[int, int]:
+        """(rank, world_size). torch is not imported for this: if nobody has, there is no process group."""
+        distributed = sys.modules.get("torch.distributed")
+        rank, world_size = 0, 1
+        if distributed is not None and distributed.is_available() and distributed.is_initialized():
+            rank, world_size = distributed.get_rank(), distributed.get_world_size()
+        elif self.rank is None and self.world_size not in (None, 1):
+            raise ValueError(f"world_size is {self.world_size}, but there is no rank. Give both.")
+        world_size = world_size if self.world_size is None else self.world_size
+        rank = (rank if world_size > 1 else 0) if self.rank is None else self.rank
+        if not 0 <= rank < world_size:
+            raise ValueError(f"rank is {rank}, but world_size is {world_size}. Ranks count from 0.")
+        return int(rank), int(world_size)
+
+
+class LoaderArguments(TypedDict, total=False):
+    """`LoaderOptions` as keyword arguments, for type checkers and editors."""
+
+    seed: int
+    shuffle: bool
+    drop_last: bool
+    fields: Collection[str] | None
+    n_step: int
+    gamma: float
+    frame_stack: int | None
+    replacement: bool
+    weights: ArrayLike | None
+    transform: Callable[[Batch], Any] | None
+    device: Any
+    num_workers: int
+    prefetch_factor: int
+    rank: int | None
+    world_size: int | None
+    shuffle_bytes: int
+
+
+def check_counts(least: int, **counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, numbers.Integral) or count < least:
+            raise ValueError(f"{name} is {count!r}. Give a whole number of at least {least}.")

@@ -1,0 +1,120 @@
+"""Compiled passes over a lane, which is a range of cells in every row: find its values, then pack them.
+
+Cells are unsigned integers holding the bits of the true dtype, so -0.0 and each NaN stay themselves. Logs
+change little from step to step, and both passes skip a lane that equals the one in the row before.
+"""
+
+import numba
+import numpy as np
+
+from rlkit_data.loader.memory import copy
+
+_SLOTS = 2048
+_FEW = 4  # Up to this many values, comparing with each is faster than hashing, as it vectorises.
+
+
+@numba.njit(nogil=True, cache=True)
+def find_values(rows: np.ndarray, start: int, stop: int, mask: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+    """The sorted distinct values of `rows[:, start:stop] & mask[0]`, and whether the lane ever changes.
+
+    No values are returned if there are more than `most`.
+    """
+    keep = mask[0]
+    values = np.full(max(most, _FEW), rows[0, start] & keep, rows.dtype)
+    keys, codes = np.zeros(_SLOTS, rows.dtype), np.full(_SLOTS, -1, np.int16)
+    count, changes = 0, False
+    for r in range(len(rows)):
+        lane = rows[r, start:stop]
+        if r > 0:
+            if _equal(lane, rows[r - 1, start:stop]):
+                continue
+            changes = True
+            if count > most:
+                break
+            if count <= _FEW and _all_among_four(lane, keep, values):
+                continue
+        for cell in lane:
+            slot = _slot(keys, codes, cell & keep)
+            if codes[slot] < 0:
+                count += 1
+                if count > most:
+                    break
+                keys[slot], codes[slot], values[count - 1] = cell & keep, 0, cell & keep
+    return np.sort(values[: count if count <= most else 0]), changes
+
+
+@numba.njit(nogil=True, cache=True)
+def pack(
+    rows: np.ndarray, start: int, stop: int, mask: np.ndarray, values: np.ndarray, bits: int, out: np.ndarray, at: int
+) -> None:
+    """Write each cell's index in `values` to `out[:, at:]`, in `bits` bits, the first cell lowest."""
+    keys, codes = np.zeros(_SLOTS, rows.dtype), np.full(_SLOTS, -1, np.int16)
+    for code, value in enumerate(values):
+        slot = _slot(keys, codes, value)
+        keys[slot], codes[slot] = value, code
+    cells = stop - start
+    words = np.zeros((cells + 7) // 8, np.uint64)
+    indices = words.view(np.uint8)
+    packed = np.empty(len(indices) + 8, np.uint8)
+    for r in range(len(rows)):
+        lane = rows[r, start:stop]
+        if r == 0 or not _equal(lane, rows[r - 1, start:stop]):
+            if len(values) <= _FEW:
+                _index_among_four(lane, mask[0], values, indices)
+            else:
+                for i in range(cells):
+                    indices[i] = codes[_slot(keys, codes, lane[i] & mask[0])]
+            _squeeze(words, bits, packed)
+        copy(out.ctypes.data + r * out.shape[1] + at, packed.ctypes.data, (cells * bits + 7) // 8)
+
+
+@numba.njit
+def _equal(lane: np.ndarray, other: np.ndarray) -> bool:
+    differs = False
+    for i in range(len(lane)):  # No early exit, so that it vectorises.
+        differs |= lane[i] != other[i]
+    return not differs
+
+
+@numba.njit
+def _all_among_four(lane: np.ndarray, keep: int, values: np.ndarray) -> bool:
+    a, b, c, d = values[0], values[1], values[2], values[3]
+    missed = False
+    for i in range(len(lane)):
+        cell = lane[i] & keep
+        missed |= (cell != a) & (cell != b) & (cell != c) & (cell != d)
+    return not missed
+
+
+@numba.njit
+def _index_among_four(lane: np.ndarray, keep: int, values: np.ndarray, indices: np.ndarray) -> None:
+    last = len(values) - 1
+    a, b, c = values[0], values[min(1, last)], values[min(2, last)]
+    for i in range(len(lane)):
+        cell = lane[i] & keep
+        indices[i] = np.uint8(cell > a) + np.uint8(cell > b) + np.uint8(cell > c)
+
+
+@numba.njit
+def _slot(keys: np.ndarray, codes: np.ndarray, value: int) -> int:
+    """Where a value is, or belongs, in an open-addressing table."""
+    slot = np.int64((np.uint64(value) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(53))
+    while codes[slot] >= 0 and keys[slot] != value:
+        slot = (slot + 1) & (_SLOTS - 1)
+    return slot  # type: ignore[return-value]
+
+
+@numba.njit
+def _squeeze(words: np.ndarray, bits: int, packed: np.ndarray) -> None:
+    """Close the gaps between the eight one-byte indices of each word: in pairs, in fours, then all."""
+    one, width = np.uint64(1), np.uint64(bits)
+    pairs = ((one << (width + width)) - one) * np.uint64(0x0001000100010001)
+    fours = ((one << np.uint64(4 * bits)) - one) * np.uint64(0x0000000100000001)
+    for i in range(len(words)):
+        word = words[i]
+        if bits < 8:
+            word = (word | word >> np.uint64(8 - bits)) & pairs
+            word = (word | word >> np.uint64(16 - 2 * bits)) & fours
+            word = word | word >> np.uint64(32 - 4 * bits)
+        for byte in range(bits):
+            packed[i * bits + byte] = (word >> np.uint64(8 * byte)) & np.uint64(0xFF)

@@ -1,0 +1,47 @@
+"""Mapping a file into memory without keeping it open.
+
+Python's `mmap` holds a file descriptor for each map, and a large dataset has more cache entries than a
+process may have descriptors.
+"""
+
+import ctypes
+import mmap
+import os
+import weakref
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+_WORTH_MAPPING = 1 << 16  # Smaller files are read, as the number of maps is limited too.
+
+
+def map_file(path: Path) -> np.ndarray:
+    """The file's bytes as a read-only array."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size < _WORTH_MAPPING:
+            return np.frombuffer(file.read(), np.uint8)
+        if os.name != "posix":
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+    if address == ctypes.c_void_p(-1).value:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    return np.asarray(_Map(address, size))
+
+
+class _Map:
+    """Owns a mapping. Arrays made from it keep it alive."""
+
+    def __init__(self, address: int, size: int) -> None:
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
+        weakref.finalize(self, _libc().munmap, address, size).atexit = False  # Threads may still be reading.
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    libc = ctypes.CDLL(None, use_errno=True)
+    pointer, size, integer = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    libc.mmap.argtypes, libc.mmap.restype = [pointer, size, integer, integer, integer, ctypes.c_long], pointer
+    libc.munmap.argtypes = [pointer, size]
+    return libc

@@ -1,0 +1,150 @@
+"""Manifests: the small JSON file that is one revision."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from rlkit_data.converter import Rejected
+from rlkit_data.errors import DamageError, DatasetNotFoundError, RlkitError
+from rlkit_data.store.storage import Storage
+from rlkit_schemas import FORMAT_VERSION, Schema
+from rlkit_schemas.documents import violation
+
+
+@dataclass(frozen=True)
+class SegmentLine:
+    """A segment and its totals. `bytes` is its size on disk, `raw_bytes` its size in memory."""
+
+    id: str
+    index_sha256: str
+    index_bytes: int
+    episodes: int
+    steps: int
+    terminated: int
+    reward_sum: float
+    bytes: int
+    raw_bytes: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What made a revision. `added` and `removed` count episodes."""
+
+    operation: str
+    message: str = ""
+    added: int = 0
+    removed: int = 0
+    rejected: Sequence[Rejected] = ()
+
+
+@dataclass(frozen=True)
+class Manifest:
+    revision: int
+    created: str
+    commit: Commit
+    schema: Schema
+    segments: Sequence[SegmentLine]
+    format_version: int = FORMAT_VERSION
+    size: int = field(default=0, compare=False)
+
+    @property
+    def episodes(self) -> int:
+        return sum(line.episodes for line in self.segments)
+
+    @property
+    def steps(self) -> int:
+        return sum(line.steps for line in self.segments)
+
+    def encode(self) -> bytes:
+        content = {
+            "format_version": self.format_version,
+            "revision": self.revision,
+            "parent": self.revision - 1 or None,
+            "created": self.created,
+            "commit": asdict(self.commit),
+            "schema": self.schema.to_json(),
+        }
+        entries = [f' "{key}": {json.dumps(value)}' for key, value in content.items()]
+        lines = [asdict(line) for line in self.segments]
+        entries.append(' "segments": [\n' + ",\n".join(f"  {json.dumps(line)}" for line in lines) + "\n ]")
+        body = ("{\n" + ",\n".join(entries) + ",\n").encode()
+        return body + _last_line(body)
+
+
+def manifest_path(revision: int) -> str:
+    return f"revisions/{revision:06d}.json"
+
+
+def revisions(storage: Storage) -> list[int]:
+    return sorted(int(name[:-5]) for name in storage.names("revisions") if re.fullmatch(r"\d{6,}\.json", name))
+
+
+def existing_revisions(storage: Storage) -> list[int]:
+    """Like `revisions`, but a location without any is an error."""
+    if numbers := revisions(storage):
+        return numbers
+    raise DatasetNotFoundError(
+        f"{storage.url} is not a dataset: it has no revisions. Check the path, or make one with "
+        "`rlkit-data convert SOURCE -o DATASET`."
+    )
+
+
+def read_manifest(storage: Storage, revision: int | None = None) -> Manifest:
+    """A revision's manifest, by default the latest."""
+    revision = existing_revisions(storage)[-1] if revision is None else int(revision)
+    try:
+        data = storage.read(manifest_path(revision))
+    except FileNotFoundError:
+        numbers = existing_revisions(storage)
+        raise DatasetNotFoundError(
+            f"{storage.url} has no revision {revision}. Choose one from {numbers[0]} to {numbers[-1]}."
+        ) from None
+    content = _parse(data, f"{storage.url}/{manifest_path(revision)}", revision)
+    rejected = [_record(Rejected, entry) for entry in content["commit"]["rejected"]]
+    return Manifest(
+        revision,
+        content["created"],
+        _record(Commit, {**content["commit"], "rejected": rejected}),
+        Schema.from_json(content["schema"]),
+        [_record(SegmentLine, line) for line in content["segments"]],
+        content["format_version"],
+        len(data),
+    )
+
+
+def _parse(data: bytes, name: str, revision: int) -> dict[str, Any]:
+    try:
+        content = json.loads(data)
+        version = content["format_version"]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        cause = "it is not a manifest in JSON"
+    else:
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise RlkitError(
+                f"{name} has format version {version}, but this rlkit-data reads up to {FORMAT_VERSION}. "
+                "Upgrade it: pip install --upgrade rlkit-data"
+            )
+        body = data[: -len(_last_line(b""))]
+        if data != body + _last_line(body):
+            cause = "its checksum is wrong"
+            if b"\r\n" in data:
+                cause += " (its line ends were changed, as git's autocrlf does)"
+        elif broken_rule := violation("manifest", content):
+            cause = broken_rule
+        elif content["revision"] != revision:
+            cause = f"it describes revision {content['revision']}"
+        else:
+            return content
+    raise DamageError(name, cause)
+
+
+def _last_line(body: bytes) -> bytes:
+    return b' "sha256": "%s"\n}\n' % hashlib.sha256(body).hexdigest().encode()
+
+
+def _record(kind: Any, content: dict[str, Any]) -> Any:
+    """Unknown keys are ignored, as the format demands."""
+    return kind(**{spec.name: content[spec.name] for spec in fields(kind)})

@@ -1,0 +1,149 @@
+"""Reading a segment: its index, and the episodes in it."""
+
+import copy
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.episode import STANDARD_FIELDS, Episode
+from rlkit_data.errors import FormatError
+from rlkit_data.store import irregular
+from rlkit_data.store.manifest import SegmentLine
+from rlkit_data.store.shards import ArrayReader, StoredArray
+from rlkit_data.store.storage import StoredFile
+from rlkit_schemas.documents import violation
+from rlkit_schemas.fields import nest, root
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input of `convert`: its relative path, its checksum, and the options it was read with."""
+
+    path: str
+    sha256: str
+    settings: str
+
+
+@dataclass(frozen=True)
+class StoredField:
+    """A field's array in one segment.
+
+    Attributes:
+        ends: for an irregular field, where each episode's bytes end.
+        absent: the episodes that lack the field. In a regular one their rows are filler.
+    """
+
+    array: StoredArray
+    ends: list[int] | None
+    absent: frozenset[int]
+
+
+class Segment:
+    """Nothing is read until it is needed. Episodes are numbered from 0 within the segment."""
+
+    def __init__(self, line: SegmentLine, reader: ArrayReader) -> None:
+        self.line, self.reader = line, reader
+        self.index_file = StoredFile(f"segments/{line.id}/index.json", line.index_bytes, line.index_sha256)
+        self._index: dict[str, Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Segment, (self.line, self.reader)
+
+    def load_index(self) -> dict[str, Any]:
+        if self._index is None:  # Not a cached_property, which in Python 3.11 lets one thread in at a time.
+            index = json.loads(self.reader.whole(self.index_file))
+            if broken_rule := violation("index", index):
+                raise self.reader.damage(self.index_file, broken_rule)
+            self._index = index
+        return self._index
+
+    @property
+    def index(self) -> dict[str, Any]:
+        return self.load_index()
+
+    @cached_property
+    def files(self) -> dict[str, StoredFile]:
+        """By path below `segments/`. An overlay lists files in other segments' folders too."""
+        listed = self.index["files"].items()
+        return {path: StoredFile(f"segments/{path}", file["bytes"], file["sha256"]) for path, file in listed}
+
+    @cached_property
+    def fields(self) -> dict[str, StoredField]:
+        return {
+            path: StoredField(self._array(entry), entry.get("ends"), frozenset(entry.get("absent", ())))
+            for path, entry in self.index["fields"].items()
+        }
+
+    @cached_property
+    def final_states(self) -> dict[str, StoredArray]:
+        """One row for each episode that has a final state."""
+        return {path: self._array(entry) for path, entry in self.index["final_states"].items()}
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """[episodes + 1]: episode i has the rows from offsets[i] to offsets[i + 1]."""
+        return np.cumsum([0, *self.table["length"]])
+
+    @cached_property
+    def final_offsets(self) -> np.ndarray:
+        """Like `offsets`, for the rows of `final_states`."""
+        return np.cumsum([0, *self.table["has_final_state"]])
+
+    @cached_property
+    def metadata(self) -> list[dict[str, Any]]:
+        array = self._array(self.index["metadata"])
+        return self._decoded(array, 0, array.shape[0])
+
+    @cached_property
+    def sources(self) -> list[Source | None]:
+        """Of each episode; None if it was not converted from a file."""
+        sources = [Source(entry["path"], entry["sha256"], entry["settings"]) for entry in self.index["sources"]]
+        return [None if number is None else sources[number] for number in self.table["source"]]
+
+    @property
+    def table(self) -> dict[str, list[Any]]:
+        return self.index["episodes"]
+
+    def lacks(self, path: str) -> np.ndarray:
+        """[episodes] bool: whether each is without the field."""
+        lacking = np.full(self.line.episodes, path not in self.fields)
+        if path in self.fields:
+            lacking[list(self.fields[path].absent)] = True
+        return lacking
+
+    def episode(self, number: int, names: Collection[str] | None = None) -> Episode:
+        """One episode, with all of its fields or those named."""
+        stored = {path: field for path, field in self.fields.items() if number not in field.absent}
+        wanted = [path for path in stored if names is None or root(path) in names]
+        fields = nest({path: self._steps(stored[path], number) for path in wanted})
+        if names is None or "dones" in names:
+            ends = [self._steps(stored[name], number) for name in ("terminations", "truncations")]
+            fields["dones"] = ends[0] | ends[1]
+        fields = {name: fields.pop(name) for name in STANDARD_FIELDS if name in fields} | fields
+        final_state = self._final_state(number) if "states" in fields else None
+        return Episode(fields, copy.deepcopy(self.metadata[number]), final_state, self.table["id"][number])
+
+    def _steps(self, field: StoredField, number: int) -> Any:
+        if field.ends is None:
+            return self.reader.rows(field.array, *self.offsets[number : number + 2].tolist())
+        return self._decoded(field.array, field.ends[number - 1] if number else 0, field.ends[number])
+
+    def _final_state(self, number: int) -> Any:
+        start, stop = self.final_offsets[number : number + 2].tolist()
+        if start == stop:
+            return None
+        rows = {path: self.reader.rows(array, start, stop)[0] for path, array in self.final_states.items()}
+        return nest(rows)["states"]
+
+    def _decoded(self, array: StoredArray, start: int, stop: int) -> Any:
+        try:
+            return irregular.decode(self.reader.rows(array, start, stop).tobytes())
+        except FormatError as error:
+            raise self.reader.damage(array.shards[0], str(error)) from None
+
+    def _array(self, entry: Mapping[str, Any]) -> StoredArray:
+        return StoredArray.from_json(entry, self.files)

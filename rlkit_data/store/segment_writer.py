@@ -1,0 +1,162 @@
+"""Writing segments: episodes are gathered in memory until they fill one."""
+
+import hashlib
+import json
+import math
+import re
+import uuid
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.arrays import is_regular
+from rlkit_data.episode import ABSENT_FILL, Episode
+from rlkit_data.errors import FormatError
+from rlkit_data.store import irregular
+from rlkit_data.store.manifest import SegmentLine
+from rlkit_data.store.record import Record
+from rlkit_data.store.segment import Segment
+from rlkit_data.store.shards import write_array
+from rlkit_data.store.storage import Storage
+from rlkit_schemas.fields import flatten, root
+
+SEGMENT_BYTES = 128 << 20
+SEGMENT_EPISODES = 1 << 15
+
+
+class SegmentWriter:
+    """Turns episodes into segments, which are part of no revision until they are committed."""
+
+    def __init__(self, storage: Storage, writer: str, segment_bytes: int = SEGMENT_BYTES) -> None:
+        self.storage, self.writer, self.segment_bytes = storage, writer, segment_bytes
+        self._records: list[Record] = []
+        self._size = 0
+        self._lines: list[SegmentLine] = []
+
+    def add(self, record: Record) -> None:
+        if self._size + record.size > self.segment_bytes or len(self._records) == SEGMENT_EPISODES:
+            self._flush()
+        self._records.append(record)
+        self._size += record.size
+
+    def finish(self) -> list[SegmentLine]:
+        """Write what is left, and return the segments written since the last call."""
+        self._flush()
+        lines, self._lines = self._lines, []
+        return lines
+
+    def _flush(self) -> None:
+        if self._records:
+            self._lines.append(write_segment(self.storage, self.writer, self._records))
+            self._records, self._size = [], 0
+
+
+def write_segment(
+    storage: Storage,
+    writer: str,
+    records: list[Record],
+    base: Segment | None = None,
+    replaced: Collection[str] = (),
+) -> SegmentLine:
+    """With a `base` that holds the same episodes, write an overlay: only the fields in `replaced`."""
+    group = _Group(f"{writer}-{uuid.uuid4().hex[:8]}")
+    table = {column: [record.row[column] for record in records] for column in records[0].row}
+    sources = {source: n for n, source in enumerate(_distinct(r.source for r in records if r.source))}
+    index: dict[str, Any] = {
+        "episodes": {**table, "source": [record.source and sources[record.source] for record in records]},
+        "sources": [asdict(source) for source in sources],
+        "fields": {},
+    }
+    group.add("_episode_ends", np.cumsum(table["length"]))
+    for path in _distinct(path for record in records for path in record.fields):
+        if base is not None and root(path) not in replaced:
+            index["fields"][path] = base.index["fields"][path]
+        elif path == "teacher_actions" and all(_same_actions(record) for record in records):
+            index["fields"][path] = index["fields"]["actions"]
+        else:
+            index["fields"][path] = _write_field(group, path, records)
+    if base is None:
+        finals = [record.final_state for record in records if record.final_state]
+        index["final_states"] = {
+            path: group.add(f"_final_{group.name_of(path)}", np.concatenate([f[path] for f in finals]))
+            for path in (finals[0] if finals else ())
+        }
+        metadata = irregular.encode([irregular.decode(record.metadata) for record in records], 2**62)
+        index["metadata"] = group.add("_metadata", np.frombuffer(metadata, np.uint8))
+    else:
+        index |= {key: base.index[key] for key in ("final_states", "metadata")}
+    index["files"] = (base.index["files"] if base else {}) | group.upload(storage)
+    data = json.dumps(index, separators=(",", ":")).encode()
+    storage.write(f"segments/{group.id}/index.json", data)
+    return SegmentLine(
+        id=group.id,
+        index_sha256=hashlib.sha256(data).hexdigest(),
+        index_bytes=len(data),
+        episodes=len(records),
+        steps=sum(table["length"]),
+        terminated=sum(table["terminated"]),
+        reward_sum=math.fsum(table["return"]),
+        bytes=len(data) + sum(file["bytes"] for file in index["files"].values()),
+        raw_bytes=sum(record.size for record in records),
+    )
+
+
+class _Group:
+    """A Zarr group, built in memory so that each file is hashed as it is stored."""
+
+    def __init__(self, segment_id: str) -> None:
+        import zarr  # Slow to import, and only writers need it.
+
+        self.id = segment_id
+        self._files: dict[str, Any] = {}
+        self._group = zarr.create_group(zarr.storage.MemoryStore(self._files))
+        self._names: dict[str, str] = {}
+
+    def name_of(self, path: str) -> str:
+        """A name that every file system keeps apart from the others, and from the segment's own arrays."""
+        if path not in self._names:
+            parent, _, key = path.rpartition("/")
+            prefix = f"{self.name_of(parent)}/" if parent else ""
+            name = prefix + re.sub(r"^_|[^A-Za-z0-9_-]", "-", key)[:64]
+            clash = name.lower() in map(str.lower, self._names.values())
+            self._names[path] = f"{name}~{len(self._names)}" if clash else name
+        return self._names[path]
+
+    def add(self, name: str, rows: np.ndarray) -> dict[str, Any]:
+        return {"path": f"{self.id}/{name}", **write_array(self._group, name, rows)}
+
+    def upload(self, storage: Storage) -> dict[str, dict[str, Any]]:
+        listing = {}
+        for name in sorted(self._files):
+            data = self._files[name].to_bytes()
+            storage.write(f"segments/{self.id}/{name}", data)
+            listing[f"{self.id}/{name}"] = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        return listing
+
+
+def _write_field(group: _Group, path: str, records: list[Record]) -> dict[str, Any]:
+    absent = [number for number, record in enumerate(records) if path not in record.fields]
+    example = next(record.fields[path] for record in records if path in record.fields)
+    entry: dict[str, Any] = {"absent": absent} if absent else {}
+    if isinstance(example, bytes):
+        parts: list[Any] = [record.fields.get(path, b"") for record in records]
+        entry["ends"] = list(accumulate(map(len, parts)))
+        rows = np.frombuffer(b"".join(parts), np.uint8)
+    else:
+        filler = np.full((1, *example.shape[1:]), ABSENT_FILL.get(path, 0), example.dtype)
+        rows = np.concatenate(
+            [r.fields[path] if path in r.fields else filler.repeat(r.row["length"], axis=0) for r in records]
+        )
+    return group.add(group.name_of(path), rows) | entry
+
+
+def _same_actions(record: Record) -> bool:
+    actions, advice = np.asarray(record.fields["actions"]), np.asarray(record.fields["teacher_actions"])
+    return actions.dtype == advice.dtype and actions.tobytes() == advice.tobytes()
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))

@@ -1,0 +1,142 @@
+"""Zarr v3 arrays: written by the zarr package, read here.
+
+Reading is ours because zarr takes a missing shard for zeros, cannot name a damaged file, and runs an event
+loop in a thread, which costs milliseconds a read and does not belong in forked training workers.
+"""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from numcodecs import blosc
+
+from rlkit_data.errors import DamageError
+from rlkit_data.store.storage import Storage, StoredFile
+
+CHUNK_BYTES = 1 << 20
+SHARD_BYTES = 256 << 20
+_SMALL_SHARD = 1 << 20  # Up to this size a shard is read whole, and checked against its SHA-256.
+_RECENT_CHUNKS = 48
+
+blosc.use_threads = False  # As zarr sets it: blosc's own pool has a global lock and breaks on fork.
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array, split along its first axis alone. `dtype` and `shape` are those of the Zarr array."""
+
+    path: str
+    dtype: str
+    shape: tuple[int, ...]
+    chunk_rows: int
+    shard_rows: int
+    shards: tuple[StoredFile, ...]
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], files: Mapping[str, StoredFile]) -> "StoredArray":
+        path, shape = data["path"], tuple(data["shape"])
+        count = -(-shape[0] // data["shard_rows"])
+        shards = tuple(files[f"{path}/c.{shard}{'.0' * (len(shape) - 1)}"] for shard in range(count))
+        return cls(path, data["dtype"], shape, data["chunk_rows"], data["shard_rows"], shards)
+
+    @property
+    def row_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape[1:])
+
+
+def write_array(group: Any, name: str, rows: np.ndarray) -> dict[str, Any]:
+    """Add an array to a Zarr group, and return how it is laid out."""
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    row_bytes = rows[0].nbytes
+    chunks = -(-len(rows) // max(1, CHUNK_BYTES // row_bytes))
+    chunk_rows = -(-len(rows) // chunks)  # Even chunks leave little padding in the last.
+    shard_rows = chunk_rows * min(chunks, max(1, SHARD_BYTES // (chunk_rows * row_bytes)))
+    # One blosc block a chunk lets zstd match a step with all the steps before it.
+    block_bytes = min(chunk_rows * row_bytes, 4 * CHUNK_BYTES)
+    array = group.create_array(
+        name,
+        shape=rows.shape,
+        dtype=rows.dtype,
+        chunks=(chunk_rows, *rows.shape[1:]),
+        shards=(shard_rows, *rows.shape[1:]),
+        compressors=[BloscCodec(cname="zstd", clevel=5, shuffle="shuffle", blocksize=block_bytes), Crc32cCodec()],
+        chunk_key_encoding={"name": "default", "separator": "."},
+        config={"write_empty_chunks": True},
+    )
+    array[...] = rows
+    return {"dtype": rows.dtype.name, "shape": list(rows.shape), "chunk_rows": chunk_rows, "shard_rows": shard_rows}
+
+
+class ArrayReader:
+    """Reads rows, checks what it reads, and remembers the last few chunks."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._shard = lru_cache(_RECENT_CHUNKS)(self._read_shard)
+        self._chunk = lru_cache(_RECENT_CHUNKS)(self._read_chunk)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayReader, (self.storage,)
+
+    def rows(self, array: StoredArray, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
+        if out is None:
+            out = np.empty((stop - start, *array.shape[1:]), array.dtype)
+        size = array.chunk_rows
+        for first in range(start - start % size, stop, size):
+            low, high = max(first, start), min(first + size, stop)
+            if high - low == size:
+                self._read_chunk(array, first, out[low - start : high - start])
+            else:
+                out[low - start : high - start] = self._chunk(array, first)[low - first : high - first]
+        return out
+
+    def whole(self, file: StoredFile) -> bytes:
+        data = self._part(file, 0, file.size)
+        if hashlib.sha256(data).hexdigest() != file.sha256:
+            raise self.damage(file, "its checksum is wrong")
+        return data
+
+    def damage(self, file: StoredFile, cause: str) -> DamageError:
+        self.storage.forget(file)
+        return DamageError(f"{self.storage.url}/{file.path}", cause)
+
+    def _read_chunk(self, array: StoredArray, first: int, out: np.ndarray | None = None) -> np.ndarray:
+        file = array.shards[first // array.shard_rows]
+        content, table = self._shard(file, array.shard_rows // array.chunk_rows)
+        offset, size = table[first % array.shard_rows // array.chunk_rows]
+        data = self._part(file, offset, offset + size) if content is None else content[offset : offset + size]
+        data = self._checked(file, data)
+        if out is None:
+            out = np.empty((array.chunk_rows, *array.shape[1:]), array.dtype)
+        if int.from_bytes(data[4:8], "little") != out.nbytes:
+            raise self.damage(file, "a chunk has the wrong size")
+        blosc.decompress(data, out)
+        return out
+
+    def _read_shard(self, file: StoredFile, chunks: int) -> tuple[bytes | None, list[list[int]]]:
+        """A small shard's content, and the offset and size of each chunk."""
+        content = self.whole(file) if file.size <= _SMALL_SHARD else None
+        start = file.size - 16 * chunks - 4
+        table = self._part(file, start, file.size) if content is None else content[start:]
+        return content, np.frombuffer(self._checked(file, table), "<u8").reshape(chunks, 2).tolist()
+
+    def _part(self, file: StoredFile, start: int, stop: int) -> bytes:
+        try:
+            data = self.storage.read_part(file, start, stop)
+        except FileNotFoundError:
+            raise self.damage(file, "it is missing") from None
+        if len(data) != stop - start:
+            raise self.damage(file, "it is cut short")
+        return data
+
+    def _checked(self, file: StoredFile, data: bytes) -> bytes:
+        content, checksum = data[:-4], data[-4:]
+        if google_crc32c.value(content) != int.from_bytes(checksum, "little"):
+            raise self.damage(file, "its checksum is wrong")
+        return content

@@ -1,0 +1,110 @@
+"""Writing episodes from Python."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from rlkit_data.episode import Episode, build_episode
+from rlkit_data.errors import FormatError, RlkitError
+from rlkit_data.fitting import fit
+from rlkit_data.store.manifest import Commit, SegmentLine
+from rlkit_data.store.record import Record
+from rlkit_data.store.segment_writer import SEGMENT_BYTES
+from rlkit_data.store.snapshot import Snapshot
+from rlkit_data.store.storage import Location, open_storage
+from rlkit_data.store.transaction import Draft, Transaction
+from rlkit_schemas import Schema
+
+
+class DatasetWriter:
+    """Creates a dataset or appends to it. Use it in a `with` block, which commits on a clean exit only.
+
+    Args:
+        path: a folder or an fsspec URL.
+        schema: checked on every write, beside the dataset's own. It may list only some fields.
+        message: shown by `rlkit-data log`.
+        segment_bytes: how much is held in memory before a segment is written.
+        storage_options: for the fsspec file system.
+
+    Attributes:
+        revision: the last one that this writer committed, or None.
+    """
+
+    def __init__(
+        self,
+        path: Location,
+        schema: Schema | None = None,
+        *,
+        message: str = "",
+        segment_bytes: int = SEGMENT_BYTES,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.revision: int | None = None
+        self._storage = open_storage(path, storage_options)
+        self._declared, self._message = schema, message
+        head = Snapshot.latest(self._storage)
+        self._schema = head.manifest.schema if head else None
+        self._transaction = Transaction(self._storage, segment_bytes)
+        self._segments = self._transaction.segment_writer()
+        self._pending: list[SegmentLine] = []
+        self._added = 0
+        self._open = False
+
+    def __enter__(self) -> Self:
+        self._transaction.__enter__()
+        self._open = True
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        try:
+            if kind is None:
+                self.commit()
+        finally:
+            self._open = False
+            self._segments, self._pending = self._transaction.segment_writer(), []
+            self._transaction.__exit__()
+
+    def add(
+        self, episode: Mapping[str, Any], metadata: Mapping[str, Any] | None = None, final_state: Any = None
+    ) -> None:
+        """Add a copy of one episode: its fields as `build_episode` takes them, or an `Episode`.
+
+        Raises:
+            FormatError: if it is malformed or does not fit. The writer stays usable.
+        """
+        self._check_open()
+        given = episode if isinstance(episode, Episode) else Episode(episode, {})
+        try:
+            checked = build_episode(
+                given.fields,
+                {**given.metadata, **(metadata or {})},
+                given.final_state if final_state is None else final_state,
+                self._declared or given.schema,
+            )
+            checked = replace(checked, episode_id=given.episode_id, untyped=checked.untyped | given.untyped)
+            fitted, schema = fit(checked, self._schema)
+            record = Record.of(fitted)
+        except FormatError as error:
+            raise FormatError(f"{self._storage.url}: new episode {self._added}: {error}") from None
+        self._segments.add(record)
+        self._schema = schema
+        self._added += 1
+
+    def commit(self) -> int | None:
+        """Make the episodes added so far a revision, if there are any, and return `revision`."""
+        self._check_open()
+        self._pending += self._segments.finish()
+        if manifest := self._transaction.commit(self._draft):
+            self.revision, self._schema, self._pending = manifest.revision, manifest.schema, []
+        return self.revision
+
+    def _draft(self, head: Snapshot | None) -> Draft | None:
+        if not self._pending or self._schema is None:
+            return None
+        commit = Commit("write", self._message, added=sum(line.episodes for line in self._pending))
+        lines = [*(head.manifest.segments if head else ()), *self._pending]
+        return self._transaction.append(head, self._schema, lines, commit)
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise RlkitError(f"The writer of {self._storage.url} is not open. Use `with DatasetWriter(...)`.")
