@@ -1,0 +1,116 @@
+"""Actions as networks see them: discrete ones as indices from 0, continuous ones standardised."""
+
+import math
+
+import torch
+from torch import nn
+
+from rlkit_schemas import Box, Discrete, MultiDiscrete, Schema
+from rlkit_trainers.errors import UnsuitableError
+
+MAX_CHOICES = 100_000
+
+
+class DiscreteActions:
+    """Numbers the actions from 0 to `count - 1`. A multi-discrete action is one choice among all, in C order."""
+
+    def __init__(self, schema: Schema) -> None:
+        space = schema.action_space
+        if isinstance(space, Box):
+            raise UnsuitableError(
+                "field 'actions' is continuous, but this algorithm needs discrete actions. "
+                "Train bc or world-model, which take both."
+            )
+        self.start = space.start if isinstance(space, Discrete) else 0
+        self.radices = space.counts if isinstance(space, MultiDiscrete) else (space.n,)
+        self.count = math.prod(self.radices)
+        self.shape = schema.fields["actions"].shape
+        if self.count > MAX_CHOICES:
+            raise UnsuitableError(
+                f"field 'actions' has {self.count} choices, and at most {MAX_CHOICES} can be learnt. "
+                "Number the actions densely, or store them as floats."
+            )
+        masks = schema.fields.get("action_masks")
+        if masks is not None and masks.shape != (self.count,):
+            raise UnsuitableError(
+                f"field 'action_masks' is {masks}, but there are {self.count} actions. Store one flag for each."
+            )
+
+    def indices(self, actions: torch.Tensor) -> torch.Tensor:
+        """[...] from actions [..., *shape]. A hidden action gives some valid index, for the caller to ignore."""
+        digits = actions.long().reshape(*actions.shape[: actions.ndim - len(self.shape)], len(self.radices))
+        return ((digits - self.start) * digits.new_tensor(self._strides())).sum(-1).clamp(0, self.count - 1)
+
+    def actions(self, indices: torch.Tensor) -> torch.Tensor:
+        """The inverse of `indices`."""
+        digits = indices[..., None] // indices.new_tensor(self._strides()) % indices.new_tensor(self.radices)
+        return digits.reshape(indices.shape + self.shape) + self.start
+
+    def features(self, actions: torch.Tensor) -> torch.Tensor:
+        """[B, count], one-hot."""
+        return nn.functional.one_hot(self.indices(actions), self.count).float()
+
+    def check(self, actions: torch.Tensor) -> None:
+        """Raise `UnsuitableError` unless these are a batch of existing actions."""
+        _check_shape(actions, self.shape)
+        wrong = self.actions(self.indices(actions)) != actions
+        if wrong.any():
+            raise UnsuitableError(
+                f"actions holds {actions[wrong][0].item()}, which is not among the {self.count} learnt."
+            )
+
+    def _strides(self) -> list[int]:
+        return [math.prod(self.radices[axis + 1 :]) for axis in range(len(self.radices))]
+
+
+class ContinuousActions(nn.Module):
+    """Standardises actions of `count` numbers each, and keeps those that it gives back within their bounds."""
+
+    centre: torch.Tensor
+    spread: torch.Tensor
+    bounds: torch.Tensor
+
+    def __init__(self, schema: Schema, space: Box) -> None:
+        super().__init__()
+        self.shape = schema.fields["actions"].shape
+        self.count = math.prod(self.shape)
+        self.register_buffer("centre", torch.zeros(self.count))
+        self.register_buffer("spread", torch.ones(self.count))
+        bounds = [torch.tensor(space.low or [-math.inf]), torch.tensor(space.high or [math.inf])]
+        self.register_buffer("bounds", torch.stack([bound.expand(self.count) for bound in bounds]))
+
+    def measure(self, actions: torch.Tensor) -> None:
+        flat = actions.float().reshape(-1, self.count)
+        deviation = flat.std(dim=0, correction=0)
+        self.centre.copy_(flat.mean(dim=0))
+        self.spread.copy_(torch.where(deviation > 0, deviation, 1))
+
+    def features(self, actions: torch.Tensor) -> torch.Tensor:
+        """[B, count], standardised."""
+        return (actions.float().reshape(-1, self.count) - self.centre) / self.spread
+
+    def actions(self, features: torch.Tensor) -> torch.Tensor:
+        """The inverse of `features`."""
+        return (features * self.spread + self.centre).clamp(*self.bounds).reshape(-1, *self.shape)
+
+    def check(self, actions: torch.Tensor) -> None:
+        _check_shape(actions, self.shape)
+
+
+def _check_shape(actions: torch.Tensor, shape: tuple[int, ...]) -> None:
+    if actions.shape[1:] != shape:
+        raise UnsuitableError(f"actions has shape {list(actions.shape)}, not {[len(actions), *shape]}.")
+
+
+def any_actions(schema: Schema) -> DiscreteActions | ContinuousActions:
+    space = schema.action_space
+    return ContinuousActions(schema, space) if isinstance(space, Box) else DiscreteActions(schema)
+
+
+def mask_logits(logits: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
+    """Logits under which an illegal action has no probability. They stay finite, so no loss turns NaN."""
+    return (
+        logits
+        if action_masks is None
+        else logits.masked_fill(~action_masks, torch.finfo(logits.dtype).min / 4)
+    )

@@ -1,0 +1,162 @@
+"""`collect`: play episodes in parallel, and keep them as a dataset or as a folder of pickles."""
+
+import os
+import pickle
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import loky
+import numpy as np
+
+from rlkit_data import DatasetWriter, load_dataset
+from rlkit_data.errors import DatasetNotFoundError, StorageError
+from rlkit_data.progress import progress_bar
+from rlkit_trainers.envs import env_schema, make_env
+from rlkit_trainers.errors import SettingError
+from rlkit_trainers.playing import make_player, play_episodes, stack
+
+CHUNK = 16  # Episodes that one worker plays together.
+_RAW_NAME = re.compile(r"episode_(\d+)\.pt")
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class _Recorded(NamedTuple):
+    fields: dict[str, Any]
+    metadata: dict[str, Any]
+    final_state: Any
+
+
+def collect(
+    output: str | os.PathLike[str],
+    *,
+    env: str = "bomberman",
+    policy: str | os.PathLike[str] = "teacher",
+    episodes: int = 100,
+    seed: int = 0,
+    workers: int | None = None,
+    raw: bool = False,
+    game_states: bool = True,
+    labels: bool = True,
+) -> dict[str, Any]:
+    """Add `episodes` episodes to the dataset `output` as one revision, creating it if need be.
+
+    An episode's seed follows from `seed` and its place in `output`, so appending gives new games, and the
+    result does not depend on `workers`.
+
+    Args:
+        env: "bomberman", "maze" or a Gymnasium id.
+        policy: who acts: "teacher", "random" or a run.
+        workers: processes; by default one for each core.
+        raw: write a folder of `episode_XXXXXX.pt` pickles instead of a dataset.
+        game_states: keep the full state of each step, where the environment gives it.
+        labels: store the advice of the environment's teacher, if it has one, as `teacher_actions`. With a
+            run as the policy, that is a round of DAgger (Ross et al., arXiv:1011.0686).
+    Returns:
+        `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
+    """
+    if episodes < 1 or seed < 0 or (workers is not None and workers < 1):
+        raise SettingError("episodes and workers must be at least 1, and seed at least 0.")
+    make_player(policy, env)  # Fails here, and not in every worker, if the two do not go together.
+    first = _raw_count(Path(output)) if raw else _dataset_count(output)
+    seeds = [
+        int(np.random.SeedSequence([seed, first + i]).generate_state(1, np.uint64)[0] >> 2)
+        for i in range(episodes)
+    ]
+    dropped = [
+        name for name, kept in {"game_states": game_states, "teacher_actions": labels}.items() if not kept
+    ]
+    summary: dict[str, Any] = {"episodes": episodes, "steps": 0, "mean_return": 0.0}
+
+    def recorded() -> Iterator[_Recorded]:
+        with progress_bar(episodes, "collect", "episode") as bar:
+            for episode in _in_parallel(partial(_record, env, policy, dropped), seeds, workers):
+                summary["steps"] += len(episode.fields["rewards"])
+                summary["mean_return"] += float(episode.fields["rewards"].sum()) / episodes
+                yield episode
+                bar.update()
+
+    if raw:
+        for number, episode in enumerate(recorded(), start=first):
+            _write_raw(Path(output) / f"episode_{number:06d}.pt", episode.fields)
+        return summary
+    with (
+        make_env(env) as example,
+        DatasetWriter(output, env_schema(example), message=f"{policy} plays {env}") as writer,
+    ):
+        for episode in recorded():
+            writer.add(*episode)
+    return summary | {"revision": writer.revision}
+
+
+def _record(
+    env: str, policy: str | os.PathLike[str], dropped: Sequence[str], seeds: Sequence[int]
+) -> list[_Recorded]:
+    episodes = []
+    for play in play_episodes(env, make_player(policy, env), seeds, record=True):
+        fields = {name: values for name, values in play.fields().items() if name not in dropped}
+        metadata = {"env": env, "policy": os.fspath(policy), "seed": play.seed}
+        score = {"score": play.info["score"]} if "score" in play.info else {}
+        episodes.append(_Recorded(fields, metadata | score, play.state))
+    return episodes
+
+
+def _in_parallel(
+    record: partial[list[_Recorded]], seeds: Sequence[int], workers: int | None
+) -> Iterator[_Recorded]:
+    """The episodes in order, with no more than one finished chunk for each worker held in memory."""
+    chunks = [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
+    workers = min(workers or loky.cpu_count(), len(chunks) - 1)
+    yield from record(chunks[0])  # Played here, so that the workers find the simulator compiled.
+    if workers <= 1:
+        for chunk in chunks[1:]:
+            yield from record(chunk)
+        return
+    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
+    try:
+        pending: deque[Future[list[_Recorded]]] = deque()
+        for chunk in chunks[1:]:
+            pending.append(pool.submit(record, chunk))
+            if len(pending) > workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _dataset_count(output: str | os.PathLike[str]) -> int:
+    try:
+        return len(load_dataset(output))
+    except DatasetNotFoundError:
+        return 0
+
+
+def _raw_count(folder: Path) -> int:
+    """The number after the highest in use, so that no file is replaced."""
+    if (folder / "revisions").is_dir():
+        raise SettingError(f"{folder} is a dataset. Leave out --raw to add to it.")
+    names = (_RAW_NAME.fullmatch(file.name) for file in folder.glob("episode_*.pt"))
+    return max((int(name[1]) + 1 for name in names if name), default=0)
+
+
+def _write_raw(file: Path, fields: dict[str, Any]) -> None:
+    """In the layout of the teacher archives: one flag `dones`, and `actions` only where they are not the advice."""
+    episode = dict(fields)
+    episode["dones"] = episode.pop("terminations") | episode.pop("truncations")
+    if np.array_equal(episode["actions"], episode.get("teacher_actions", ())):
+        del episode["actions"]
+    partial_file = file.with_name(f".{file.name}.partial")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial_file.write_bytes(pickle.dumps(episode, protocol=4))
+        partial_file.rename(file)
+    except OSError as error:
+        raise StorageError(
+            f"{file} cannot be written: {error.strerror}. The files before it are whole."
+        ) from None

@@ -1,0 +1,51 @@
+"""The settings that all algorithms share, and the way to declare more."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from rlkit_trainers.errors import SettingError
+
+
+def setting(
+    default: Any, help: str, *, low: float = 0, high: float = math.inf, choices: Sequence[str] = ()
+) -> Any:
+    """A config field, which is also a flag of `rlkit-data train`. Numbers must lie in [low, high]."""
+    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+@dataclass(frozen=True)
+class Config:
+    """The base of every algorithm's config. A subclass may restate a field just to change its default."""
+
+    epochs: int | None = setting(None, "Passes over the data. By default, enough for --updates.", low=1)
+    updates: int = setting(3000, "Updates to aim for, in whole epochs, if --epochs is not given.", low=1)
+    batch_size: int = setting(128, "Rows in an update, on each process.", low=1)
+    learning_rate: float = setting(1e-3, "AdamW's peak learning rate.")
+    weight_decay: float = setting(0.0, "AdamW's decay of weight matrices.")
+    schedule: str = setting("linear", "Warm up and fall to zero, or neither.", choices=("linear", "constant"))
+    validation: float = setting(0.1, "Share of the episodes held out to choose the best weights.", high=0.9)
+
+    def __post_init__(self) -> None:
+        for name, rule in self.rules().items():
+            value = getattr(self, name)
+            if rule["choices"] and value not in rule["choices"]:
+                raise SettingError(f"{name} is {value!r}. Choose from {', '.join(rule['choices'])}.")
+            if isinstance(value, int | float) and not rule["low"] <= value <= rule["high"]:
+                raise SettingError(f"{name} is {value}. Give a value from {rule['low']} to {rule['high']}.")
+
+    @classmethod
+    def rules(cls) -> dict[str, Mapping[str, Any]]:
+        """What `setting` declared for each field, here or in a base class."""
+        bases = [base for base in reversed(cls.__mro__) if issubclass(base, Config)]
+        return {spec.name: spec.metadata for base in bases for spec in fields(base) if spec.metadata}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        names = [spec.name for spec in fields(cls)]
+        if unknown := sorted(settings.keys() - set(names)):
+            raise SettingError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(names)}.")
+        return cls(
+            **{key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
+        )

@@ -1,0 +1,87 @@
+"""`evaluate`: judge a run against logged episodes, or by playing."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit_data import Dataset, load_dataset
+from rlkit_data.errors import StorageError, require
+from rlkit_data.progress import progress_bar
+from rlkit_trainers.errors import SettingError
+from rlkit_trainers.playing import SCRIPTED, Player, make_player, play_episodes
+
+TOGETHER = 100  # Episodes that are played as one batch.
+GIF_FRAME_MS = 100
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    *,
+    dataset: Dataset | str | os.PathLike[str] | None = None,
+    env: str | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    lookahead: int = 0,
+    gif: str | os.PathLike[str] | None = None,
+    device: str = "cpu",
+) -> dict[str, Any]:
+    """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
+
+    Args:
+        run: a run folder. With `env`, also "teacher" or "random".
+        dataset: gives the algorithm's own metrics. Of the dataset that the run learnt from, only the
+            validation episodes are used, and `split` says so.
+        env: "bomberman", "maze" or a Gymnasium id. Gives `mean_return` with its `standard_error`, and
+            where the game keeps a score, `mean_score` with its `score_standard_error`.
+        seed: episode i starts from `reset(seed=seed + i)`, so all players meet the same games.
+        lookahead: as for `load_policy`.
+        gif: where to save a picture of the first episode.
+    """
+    if dataset is not None and env is None and gif is None and run not in SCRIPTED:
+        from rlkit_trainers.assessment import assess_run  # Scripted players need no torch.
+
+        logged = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+        return assess_run(run, logged, device, lookahead)
+    if env is None or dataset is not None:
+        raise SettingError(
+            "Give a run and a dataset, or else an environment to play. A GIF needs the latter."
+        )
+    if episodes < 1 or seed < 0:
+        raise SettingError("episodes must be at least 1, and seed at least 0.")
+    player = make_player(run, env, device, lookahead)
+    if gif is not None:
+        _save_gif(Path(gif), env, player, seed)
+
+    plays = []
+    with progress_bar(episodes, "play", "episode") as bar:
+        for start in range(seed, seed + episodes, TOGETHER):
+            plays += play_episodes(env, player, range(start, min(start + TOGETHER, seed + episodes)))
+            bar.update(len(plays) - bar.n)
+    result: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed}
+    result["mean_return"], result["standard_error"] = mean_and_error([play.total_reward for play in plays])
+    if all("score" in play.info for play in plays):
+        result["mean_score"], result["score_standard_error"] = mean_and_error(
+            [p.info["score"] for p in plays]
+        )
+    return result | {"mean_length": sum(play.length for play in plays) / episodes}
+
+
+def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
+    """The mean, and its standard error if there are at least two values."""
+    return float(np.mean(values)), float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(
+        values
+    ) > 1 else None
+
+
+def _save_gif(file: Path, env: str, player: Player, seed: int) -> None:
+    (play,) = play_episodes(env, player, [seed], render=True)
+    first, *rest = (require("PIL.Image", "train").fromarray(frame) for frame in play.frames)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=GIF_FRAME_MS, loop=0)
+    except OSError as error:
+        raise StorageError(f"{file} cannot be written: {error.strerror}. Choose another path.") from None

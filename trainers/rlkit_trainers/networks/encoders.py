@@ -1,0 +1,96 @@
+"""Feed-forward networks from packed states to a few outputs, chosen to suit the schema."""
+
+import math
+
+import torch
+from torch import nn
+
+from rlkit_schemas import Schema
+from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.tokens import MoveTokens
+
+CONV_CHANNELS = 32
+MAX_CONV_SIDE = 9  # Larger grids are halved until they fit.
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, hidden), nn.GELU(), nn.Linear(hidden, outputs)
+    )
+
+
+def make_encoder(
+    layout: StateLayout, schema: Schema, hidden: int, outputs: int, *, per_action: bool
+) -> nn.Module:
+    """A network from packed states to [B, outputs]. With `per_action`, output i is about discrete action i."""
+    if MoveTokens.suits(layout, schema):
+        tokens = MoveTokens(layout, hidden // 2, schema)
+        blocks = [_MoveBlock(tokens) for _ in range(2)]
+        flat = nn.Sequential(nn.Flatten(), nn.Linear(tokens.count * tokens.width, outputs))
+        return nn.Sequential(
+            tokens, *blocks, nn.LayerNorm(tokens.width), tokens.readout(outputs) if per_action else flat
+        )
+    return (
+        _GridEncoder(layout, hidden, outputs) if layout.is_grid else _VectorEncoder(layout, hidden, outputs)
+    )
+
+
+class _VectorEncoder(nn.Module):
+    def __init__(self, layout: StateLayout, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.normalise = layout.normalise
+        self.layers = mlp(layout.shape[0], hidden, outputs)
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        return self.layers(self.normalise(packed))
+
+
+class _GridEncoder(nn.Module):
+    """Convolutions, read both cell by cell and pooled. Each channel's centre of mass says where it is."""
+
+    def __init__(self, layout: StateLayout, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.normalise = layout.normalise
+        channels, *sides = layout.shape
+        layers: list[nn.Module] = []
+        while len(layers) < 4 or max(sides) > MAX_CONV_SIDE:
+            stride = 2 if max(sides) > MAX_CONV_SIDE * (1 if layers else 2) else 1
+            layers += [
+                nn.Conv2d(CONV_CHANNELS if layers else channels, CONV_CHANNELS, 3, stride, 1),
+                nn.ReLU(),
+            ]
+            sides = [math.ceil(side / stride) for side in sides]
+        self.convolutions = nn.Sequential(*layers)
+        self.by_cell = nn.Linear(CONV_CHANNELS * math.prod(sides), hidden)
+        self.head = mlp(hidden + CONV_CHANNELS + 2 * channels, hidden, outputs)
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        grid = self.normalise(packed)
+        maps = self.convolutions(grid)
+        centres = []
+        for mass in (grid.abs().sum(dim=3), grid.abs().sum(dim=2)):
+            places = torch.arange(mass.shape[-1], device=grid.device) - (mass.shape[-1] - 1) / 2
+            centres.append((mass @ places) / (mass.sum(dim=-1) + 1e-6) / math.sqrt(len(places)) * 3)
+        return self.head(torch.cat([self.by_cell(maps.flatten(1)), maps.amax(dim=(2, 3)), *centres], dim=1))
+
+
+class _MoveBlock(nn.Module):
+    """Lets each move's token weigh itself against the opposite move and the better of the two beside it."""
+
+    def __init__(self, tokens: MoveTokens) -> None:
+        super().__init__()
+        alignment = tokens.moves @ tokens.moves.T
+        self.opposite, self.left, self.right, _ = alignment.argsort(axis=1, kind="stable").T.tolist()
+        self.norm = nn.LayerNorm(tokens.width)
+        self.layers = nn.Sequential(
+            nn.Linear(3 * tokens.width, tokens.width), nn.GELU(), nn.Linear(tokens.width, tokens.width)
+        )
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        own = self.norm(tokens).unbind(dim=1)
+        opposite, left, right = (
+            torch.stack([own[i] for i in order], dim=1) for order in (self.opposite, self.left, self.right)
+        )
+        return tokens + self.layers(
+            torch.cat([torch.stack(own, dim=1), opposite, left.maximum(right)], dim=-1)
+        )

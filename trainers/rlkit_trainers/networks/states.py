@@ -1,0 +1,116 @@
+"""States of any schema as one float tensor: a grid [B, C, X, Y] or a vector [B, D]."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import nn
+
+from rlkit_schemas import Schema
+from rlkit_schemas.fields import flatten, nest
+from rlkit_trainers.algorithm import States
+from rlkit_trainers.errors import UnsuitableError
+
+MIN_GRID_SIDE = 3
+MAX_COLOURS = 4  # A last axis this short, after a longer first one, holds the channels.
+MAX_LEVELS = 255
+
+
+class StateLayout(nn.Module):
+    """Packs states, and knows their scale.
+
+    An array of two or three axes is a grid. A single integer with the hint `state_range` is a token, and
+    becomes one-hot. Anything else, a dict too, is flattened into a vector.
+
+    Attributes:
+        shape: of one packed state.
+    """
+
+    centre: torch.Tensor
+    spread: torch.Tensor
+    quantum: torch.Tensor
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.shapes = {path: schema.fields[path].shape for path in sorted(schema.paths("states"))}
+        for path in self.shapes:
+            if schema.fields[path].irregular or schema.fields[path].dtype.startswith("complex"):
+                raise UnsuitableError(f"field '{path}' is not an array of real numbers. Encode it as one.")
+        shape = self.shapes.get("states", ())
+        self.tokens = range(*schema.hints["state_range"]) if "state_range" in schema.hints else None
+        self.channels_last = len(shape) == 3 and shape[2] <= MAX_COLOURS < min(shape[:2])
+        grid = (shape[2], *shape[:2]) if self.channels_last else (1, *shape)[-3:]
+        if len(shape) in (2, 3) and min(grid[1:]) >= MIN_GRID_SIDE:
+            self.shape = grid
+        else:
+            self.channels_last = False
+            self.shape = (len(self.tokens) if self.tokens else sum(map(math.prod, self.shapes.values())),)
+        per_channel = (self.shape[0], 1, 1) if self.is_grid else self.shape
+        self.register_buffer("centre", torch.zeros(per_channel))
+        self.register_buffer("spread", torch.ones(per_channel))
+        self.register_buffer("quantum", torch.zeros(per_channel))
+
+    @property
+    def is_grid(self) -> bool:
+        return len(self.shape) == 3
+
+    def pack(self, states: States) -> torch.Tensor:
+        """[B, *shape] float32, in the states' own units."""
+        parts = flatten({"states": states})
+        found = {path: tuple(part.shape) for path, part in sorted(parts.items())}
+        if {path: shape[1:] for path, shape in found.items() if shape} != self.shapes:
+            expected = ", ".join(f"{path} {['B', *shape]}" for path, shape in self.shapes.items())
+            given = ", ".join(f"{path} {list(shape)}" for path, shape in found.items())
+            raise UnsuitableError(
+                f"The model takes a batch of {expected}, but got {given}. Pass states like those it learnt "
+                "from, with a leading batch axis.".replace("'B'", "B")
+            )
+        if self.tokens:
+            index = (parts["states"].long().flatten() - self.tokens.start).clamp(0, len(self.tokens) - 1)
+            return nn.functional.one_hot(index, len(self.tokens)).float()
+        if self.is_grid:
+            grid = parts["states"].movedim(-1, 1) if self.channels_last else parts["states"]
+            return grid.float().reshape(-1, *self.shape)
+        rows = [
+            parts[path].float().reshape(len(parts[path]), math.prod(self.shapes[path]))
+            for path in self.shapes
+        ]
+        return torch.cat(rows, dim=1)
+
+    def unpack(self, packed: torch.Tensor) -> Any:
+        """The inverse of `pack`, as floats. Of a mixture of tokens, the likeliest."""
+        if self.tokens:
+            packed = packed.argmax(dim=1, keepdim=True).float() + self.tokens.start
+        flat = (packed.movedim(1, -1) if self.channels_last else packed).flatten(1)
+        parts = flat.split([math.prod(shape) for shape in self.shapes.values()], dim=1)
+        shaped = zip(self.shapes.items(), parts, strict=True)
+        return nest({path: part.reshape(len(part), *shape) for (path, shape), part in shaped})["states"]
+
+    def normalise(self, packed: torch.Tensor) -> torch.Tensor:
+        return (packed - self.centre) / self.spread
+
+    def snap(self, packed: torch.Tensor) -> torch.Tensor:
+        """A predicted state rounded to the values that real states have, where those are evenly spaced."""
+        return torch.where(self.quantum > 0, (packed / self.quantum).round() * self.quantum, packed)
+
+    def measure(self, sample: Iterable[torch.Tensor]) -> None:
+        """Take the scale of each channel or feature from batches of packed states.
+
+        Vectors are standardised. Grids are only divided by their largest value, so empty cells stay zero.
+        """
+        values = torch.cat([packed.transpose(0, 1).flatten(1) for packed in sample], dim=1)
+        values = values.nan_to_num(0, 0, 0)  # Left for the loss to trip over, where the episode is known.
+        sizes = values.abs()
+        largest = sizes.amax(dim=1)
+        if self.is_grid:
+            spread = largest
+        else:
+            self.centre.copy_(values.mean(dim=1))
+            span = values.amax(dim=1) - values.amin(dim=1)  # Bounds how far a rare value can stand out.
+            spread = torch.where(span > 0, values.std(dim=1, correction=0).maximum(span / 10), 0)
+        self.spread.copy_(torch.where(spread > 0, spread, 1).view_as(self.spread))
+        quantum = torch.where(sizes > 0, sizes, torch.inf).amin(dim=1).nan_to_num(posinf=1)
+        multiples = sizes / quantum[:, None]
+        even = ((multiples - multiples.round()).abs().amax(dim=1) < 1e-3) & (largest <= MAX_LEVELS * quantum)
+        self.quantum.copy_((quantum * even).view_as(self.quantum))

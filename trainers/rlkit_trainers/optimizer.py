@@ -1,0 +1,65 @@
+"""One gradient step: averaged over processes, checked, clipped and scheduled."""
+
+from collections.abc import Iterable
+
+import torch
+
+from rlkit_trainers import processes
+from rlkit_trainers.algorithm import Resumable
+from rlkit_trainers.config import Config
+from rlkit_trainers.errors import DivergenceError
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class Optimizer(Resumable):
+    """AdamW as the config describes it. `fit` finds these among an algorithm's attributes.
+
+    Attributes:
+        rate_scale: the schedule's current factor on the learning rate, set by `fit`.
+    """
+
+    def __init__(self, parameters: Iterable[torch.nn.Parameter], config: Config) -> None:
+        self.parameters = list(parameters)
+        self.learning_rate, self.rate_scale = config.learning_rate, 1.0
+        groups = [
+            {"params": [p for p in self.parameters if p.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in self.parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._groups = groups
+        self._adam: torch.optim.AdamW | None = None
+
+    @property
+    def adam(self) -> torch.optim.AdamW:
+        if self._adam is None:  # Built late, as it takes a second to import and acting never needs it.
+            self._adam = torch.optim.AdamW(self._groups, self.learning_rate, fused=True)
+        return self._adam
+
+    def step(self, loss: torch.Tensor) -> None:
+        """Descend `loss`. Every process must call this equally often.
+
+        Raises:
+            DivergenceError: before any weight has changed.
+        """
+        self.adam.zero_grad()
+        loss.backward()
+        processes.average_gradients(self.parameters)
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=True)
+        if not (norm + loss.detach()).isfinite():
+            raise DivergenceError(
+                f"the loss is {loss.item():.4g} and its gradient's norm is {norm.item():.4g}"
+            )
+        for group in self.adam.param_groups:
+            group["lr"] = self.learning_rate * self.rate_scale
+        self.adam.step()
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        state = self.adam.state_dict()["state"]
+        return {f"{index}.{name}": value for index in state for name, value in state[index].items()}
+
+    def load_state_dict(self, tensors: dict[str, torch.Tensor]) -> None:
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for key, value in tensors.items():
+            index, name = key.split(".")
+            state.setdefault(int(index), {})[name] = value
+        self.adam.load_state_dict(self.adam.state_dict() | {"state": state})

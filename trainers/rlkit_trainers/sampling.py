@@ -1,0 +1,177 @@
+"""Batches for training and validation in which no state counts for much more than any other.
+
+A teacher that paces to and fro logs a few states thousands of times. Here each state is held to a quota: the
+number of times that the median distinct state occurs. That is 1 in most logs, and more in tabular ones, whose
+every state recurs.
+"""
+
+import math
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+
+from rlkit_data import Dataset
+from rlkit_data.episode import BATCH_KEYS
+from rlkit_data.progress import progress_bar
+from rlkit_schemas.fields import flatten, nest
+from rlkit_trainers.algorithm import Batch
+from rlkit_trainers.errors import UnsuitableError
+
+SCAN_BATCH = 256
+SAMPLE_NUMBERS = 2**24  # State values in the sample from which scales are measured.
+
+
+class Repeats:
+    """How often each step's state occurs in a dataset.
+
+    Attributes:
+        within_quota: [steps] bool, true for a state's first occurrences.
+        rates: [steps], the share of a state's occurrences that fits its quota.
+    """
+
+    _known: "weakref.WeakKeyDictionary[Dataset, Repeats]" = weakref.WeakKeyDictionary()
+
+    def __init__(self, dataset: Dataset) -> None:
+        lengths = dataset.episodes["length"].to_numpy().astype(np.int64)
+        self._starts = lengths.cumsum() - lengths
+        digests = np.empty(dataset.num_steps, np.uint64)
+        with progress_bar(dataset.num_steps, "finding repeated states", "step") as bar:
+            for batch in scan(dataset, ["states"]):
+                parts = [
+                    np.ascontiguousarray(p).reshape(len(p), -1)
+                    for p in flatten({"": batch["states"]}).values()
+                ]
+                rows = np.hstack([part.view(np.uint8) for part in parts])
+                digests[self.positions(batch)] = [xxhash.xxh3_64_intdigest(row.data) for row in rows]
+                bar.update(len(rows))
+        _, states, counts = np.unique(digests, return_inverse=True, return_counts=True)
+        quota = int(np.median(counts))
+        occurrence = np.empty(len(states), np.int64)
+        occurrence[states.argsort(kind="stable")] = np.arange(len(states)) - (
+            counts.cumsum() - counts
+        ).repeat(counts)
+        self.within_quota = occurrence < quota
+        self.rates = np.minimum(1, quota / counts[states])
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Repeats":
+        if dataset not in cls._known:
+            cls._known[dataset] = cls(dataset)
+        return cls._known[dataset]
+
+    def positions(self, batch: Batch) -> np.ndarray:
+        """[B]: each row's place among all steps. Of a sequence, that of its first step."""
+        episode, step = (batch[key].reshape(len(batch[key]), -1)[:, 0] for key in ("episode", "step"))
+        return self._starts[episode] + step
+
+
+class ThinnedBatches:
+    """Full epochs of transitions or sequences, from which repeated states are thinned at random.
+
+    The loader draws enough rows for about `batch_size` to be within their quota, and exactly that many are
+    kept by priority sampling. The choice depends on the rows drawn alone, so the loader's state says it all.
+
+    Args:
+        options: for `Dataset.transitions`, or with `length`, for `Dataset.sequences`.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        fields: Sequence[str],
+        batch_size: int,
+        seed: int,
+        device: torch.device,
+        **options: Any,
+    ) -> None:
+        self._repeats, self._seed, self._device = Repeats.of(dataset), seed, device
+        drawn = round(batch_size / self._repeats.rates.mean())
+        self._share = batch_size / drawn
+        make = dataset.sequences if "length" in options else dataset.transitions
+        self._loader = make(batch_size=drawn, seed=seed, fields=_present(dataset, fields), **options)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self._loader:
+            positions = self._repeats.positions(batch)
+            noise = np.random.default_rng([self._seed, *positions[:8].tolist()]).random(len(positions))
+            kept = (noise / self._repeats.rates[positions]).argsort()[
+                : math.ceil(round(self._share * len(positions), 6))
+            ]
+            yield to_tensors(select(batch, kept), self._device)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._loader.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._loader.load_state_dict(state)
+
+
+def scan(dataset: Dataset, fields: Sequence[str], **options: Any) -> Iterator[Batch]:
+    """NumPy batches of the whole dataset, in order, whatever the number of processes."""
+    settings = {"batch_size": SCAN_BATCH, "shuffle": False, "rank": 0, "world_size": 1} | options
+    if "length" in options:
+        return iter(dataset.sequences(fields=_present(dataset, fields), **settings))
+    return iter(dataset.transitions(fields=_present(dataset, fields), **({"keep": "all"} | settings)))
+
+
+def distinct_steps(
+    dataset: Dataset, fields: Sequence[str], device: torch.device, **options: Any
+) -> Iterator[Batch]:
+    """Like `scan`, as tensors, and without the occurrences of a state that exceed its quota."""
+    repeats = Repeats.of(dataset)
+    for batch in scan(dataset, fields, **options):
+        kept = repeats.within_quota[repeats.positions(batch)]
+        if kept.any():
+            yield to_tensors(select(batch, kept), device)
+
+
+def sample(dataset: Dataset, fields: Sequence[str], device: torch.device, **options: Any) -> list[Batch]:
+    """Batches of random steps to measure scales from, the same on every process."""
+    size = sum(math.prod(dataset.schema.fields[path].shape) for path in dataset.schema.paths("states"))
+    count = min(max(SAMPLE_NUMBERS // (size * SCAN_BATCH), 1), 200)
+    batches = scan(dataset, fields, shuffle=True, seed=0, **options)
+    return [to_tensors(batch, device) for batch in islice(batches, count)]
+
+
+def known(batch: Batch) -> torch.Tensor:
+    """[*rows] bool: the steps that are not padding, and whose action the log shows."""
+    rows = batch["masks"] if "masks" in batch else torch.ones_like(batch["step"], dtype=torch.bool)
+    return rows & batch["action_known"] if "action_known" in batch else rows
+
+
+def require_steps(count: int, what: str) -> int:
+    if count == 0:
+        raise UnsuitableError(
+            f"the episodes to assess have no step with {what}. Use more or longer episodes."
+        )
+    return count
+
+
+def select(batch: Mapping[str, Any], rows: Any) -> Batch:
+    return nest({path: values[rows] for path, values in flatten(batch).items()})
+
+
+def to_tensors(batch: Mapping[str, Any], device: torch.device) -> Batch:
+    """Floats become float32, and integers that torch cannot compute with, int64."""
+    tensors = {}
+    for path, values in flatten(batch).items():
+        array = np.asarray(values)
+        wide = (
+            np.float32 if array.dtype.kind == "f" else np.int64 if array.dtype.itemsize > 1 else array.dtype
+        )
+        tensors[path] = torch.from_numpy(np.require(array, wide, ["C", "W"])).to(device)
+    return nest(tensors)
+
+
+def _present(dataset: Dataset, fields: Sequence[str]) -> list[str]:
+    """Those of `fields` that the dataset's batches can hold."""
+    stored = {name: name.removeprefix("next_") for name in fields}
+    return [n for n in fields if dataset.schema.paths(stored[n]) or (n in BATCH_KEYS and n == stored[n])]
