@@ -27,7 +27,7 @@ _ABANDONED_SECONDS = 3600
 
 
 class Cache:
-    """The folder `RLKIT_DATA_CACHE`, held under `RLKIT_DATA_CACHE_SIZE` by dropping the least recently used."""
+    """The folder `RLKIT_DATA_CACHE`, held under `RLKIT_DATA_CACHE_SIZE` by dropping the least used."""
 
     def __init__(self) -> None:
         self.folder = Path(os.environ.get("RLKIT_DATA_CACHE") or platformdirs.user_cache_dir("rlkit-data"))

@@ -121,7 +121,9 @@ class Dataset:
         parts = [flatten({name: steps}) for steps in self._steps_of(name)]
         specs = {path: self.schema.fields[path] for path in self.schema.paths(name)}
         empty = {path: np.empty((0, *spec.shape), spec.dtype) for path, spec in specs.items()}
-        return nest({path: np.concatenate([empty[path], *(part[path] for part in parts)]) for path in specs})[name]
+        return nest({path: np.concatenate([empty[path], *(part[path] for part in parts)]) for path in specs})[
+            name
+        ]
 
     def moments(self, name: str = "states") -> Any:
         """The `Moments` of an array field, or a dict of such, in one pass and little memory."""
@@ -142,7 +144,7 @@ class Dataset:
 
         Args:
             shares: of the episodes, summing to 1. A share above 0 gets at least one.
-            group_by: a column of `episodes`. Episodes that agree in it stay together, and shares count groups.
+            group_by: a column of `episodes`. Episodes that agree in it stay together, as one.
         """
         if not shares or min(shares) < 0 or not math.isclose(sum(shares), 1, abs_tol=1e-6):
             raise ValueError(f"The shares are {shares}. Give fractions that sum to 1, such as 0.9, 0.1.")
@@ -150,7 +152,9 @@ class Dataset:
         count = int(groups.max(initial=-1)) + 1
         if count < np.count_nonzero(shares):
             unit = "episodes" if group_by is None else f"values of '{group_by}'"
-            raise RlkitError(f"{self.url} has {count} {unit}, too few to split as {shares}. Add more episodes.")
+            raise RlkitError(
+                f"{self.url} has {count} {unit}, too few to split as {shares}. Add more episodes."
+            )
         order = np.argsort(splitmix(derive_key("split", seed), np.arange(count, dtype=np.uint64)))
         parts = np.split(order, np.cumsum(apportion(count, shares))[:-1])
         return tuple(self[np.isin(groups, part)] for part in parts)
@@ -169,7 +173,12 @@ class Dataset:
         return self._loader(items.transitions(self._view, keep), batch_size, options)
 
     def sequences(
-        self, length: int = 16, batch_size: int = 32, *, stride: int | None = None, **options: Unpack[LoaderArguments]
+        self,
+        length: int = 16,
+        batch_size: int = 32,
+        *,
+        stride: int | None = None,
+        **options: Unpack[LoaderArguments],
     ) -> Loader:
         """Batches of sequences inside one episode, [B, length, ...], with `masks` false on padding.
 

@@ -100,6 +100,8 @@ def build_episode(
                 f"field '{path}' has {len(steps)} rows, but there are {length} actions. "
                 "Record one row for each action; only states may have one more."
             )
+    if untyped & set(ACTION_FIELDS) and not all(name in flat for name in ACTION_FIELDS):
+        untyped.update(ACTION_FIELDS)
     nested = nest(flat)
     nested.update(_actions(nested), rewards=_rewards(nested, length), **_end_flags(nested, length))
     ordered = {name: nested.pop(name) for name in STANDARD_FIELDS if name in nested} | nested

@@ -19,7 +19,7 @@ def fit(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     """The episode in the schema's dtypes, and the schema grown to cover it.
 
     A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
-    pixels among float32 ones are usually on another scale.
+    pixels among float32 ones are usually on another scale; nor do integer actions become continuous.
 
     Raises:
         FormatError: if it does not fit.
@@ -27,9 +27,8 @@ def fit(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     declared = schema or episode.schema
     flat = flatten(episode.fields)
     if declared is not None:
-        specs = {"teacher_actions": declared.fields.get("actions"), **declared.fields}
         for path, steps in flat.items():
-            if (spec := specs.get(path)) and (root(path) != "states" or path in episode.untyped):
+            if spec := _target(path, steps, declared, typed=path not in episode.untyped):
                 flat[path] = _cast(steps, spec)
     episode = replace(episode, fields=nest(flat), final_state=_final_state(episode, flat))
     try:
@@ -55,6 +54,17 @@ def _own_schema(episode: Episode, flat: dict[str, Any]) -> Schema:
         if not spec.optional and path not in specs:
             raise SchemaConflict(f"field '{path}' is missing, but the schema requires it")
     return replace(episode.schema, fields={**specs, **episode.schema.fields}).merged(seen)
+
+
+def _target(path: str, steps: Any, schema: Schema, typed: bool) -> FieldSpec | None:
+    """The spec to cast a field to, if it may be cast."""
+    if path not in ACTION_FIELDS:
+        return None if typed and root(path) == "states" else schema.fields.get(path)
+    spec = schema.fields.get(path) or schema.fields.get("actions")
+    if spec is None and isinstance(schema.action_space, Discrete) and steps.dtype.kind == "f":
+        return FieldSpec("int64")
+    among_continuous = spec is not None and np.dtype(spec.dtype).kind == "f" and steps.dtype.kind != "f"
+    return None if typed and among_continuous else spec
 
 
 def _cast(steps: Any, spec: FieldSpec) -> Any:

@@ -75,7 +75,12 @@ def n_step(
 
 @numba.njit(nogil=True, cache=True)
 def _td_lambda(
-    rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, values: np.ndarray, gamma: float, lambda_: float
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    values: np.ndarray,
+    gamma: float,
+    lambda_: float,
 ) -> np.ndarray:
     returns = rewards.copy()
     for t in range(len(rewards) - 1, -1, -1):
@@ -92,7 +97,12 @@ def _td_lambda(
 
 @numba.njit(nogil=True, cache=True)
 def _n_step(
-    rewards: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, values: np.ndarray, gamma: float, n: int
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    values: np.ndarray,
+    gamma: float,
+    n: int,
 ) -> np.ndarray:
     returns = np.zeros(len(rewards))
     for start in range(len(rewards)):

@@ -56,5 +56,7 @@ class View:
     def _placement(self) -> tuple[np.ndarray, np.ndarray]:
         """The segments used, and each episode's position among all the episodes of those."""
         segments, numbers = self.snapshot.locate(self.episodes)
-        sizes = np.diff(self.snapshot.offsets) * (np.bincount(segments, minlength=len(self.snapshot.segments)) > 0)
+        sizes = np.diff(self.snapshot.offsets) * (
+            np.bincount(segments, minlength=len(self.snapshot.segments)) > 0
+        )
         return np.flatnonzero(sizes), (np.cumsum(sizes) - sizes)[segments] + numbers

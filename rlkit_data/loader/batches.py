@@ -50,7 +50,9 @@ class BatchPlan:
 
     def __init__(self, view: View, items: Items, options: LoaderOptions) -> None:
         fields = view.snapshot.manifest.schema.fields
-        usable = [p for p, spec in fields.items() if not spec.irregular and (p in ABSENT_FILL or not view.lacks(p))]
+        usable = [
+            p for p, spec in fields.items() if not spec.irregular and (p in ABSENT_FILL or not view.lacks(p))
+        ]
         following = [f"next_{path}" for path in usable if f"next_{root(path)}" in _NEXT] + list(_LOOKAHEAD)
         if options.fields is None:
             self.paths = usable + following if items.kind == "transitions" else usable
@@ -68,7 +70,9 @@ class BatchPlan:
         if root(path) in _NEXT:
             return (path.removeprefix("next_"),)
         special = {"dones": END_FLAGS[:2], "discounts": END_FLAGS[:1], "has_next": ()}
-        return ("actions",) if path == "teacher_actions" and self.actions_alias else special.get(path, (path,))
+        return (
+            ("actions",) if path == "teacher_actions" and self.actions_alias else special.get(path, (path,))
+        )
 
 
 def _chosen(view: View, names: Collection[str], paths: list[str]) -> list[str]:
@@ -78,7 +82,9 @@ def _chosen(view: View, names: Collection[str], paths: list[str]) -> list[str]:
         if name not in (*known, "episode", "step", "masks"):
             stored = view.snapshot.manifest.schema.paths(name)
             cause = "is not an array in every episode" if stored else "is not a field or batch key"
-            raise RlkitError(f"{view.snapshot.storage.url}: '{name}' {cause}. Choose from: {', '.join(known)}.")
+            raise RlkitError(
+                f"{view.snapshot.storage.url}: '{name}' {cause}. Choose from: {', '.join(known)}."
+            )
     return [path for path in paths if root(path) in names]
 
 
@@ -117,7 +123,11 @@ class Bundle:
                 return Rows(self.pool["actions"], self.block, self.row)
             case "rewards" if options.n_step > 1:
                 rewards = self._window("rewards")
-                return (rewards * options.gamma ** np.arange(rewards.shape[-1])).sum(axis=-1).astype(rewards.dtype)
+                return (
+                    (rewards * options.gamma ** np.arange(rewards.shape[-1]))
+                    .sum(axis=-1)
+                    .astype(rewards.dtype)
+                )
             case "terminations":
                 return self._terminations
             case "truncations":
@@ -145,12 +155,16 @@ class Bundle:
 
     def _place(self, table: np.ndarray, spans: np.ndarray) -> None:
         places = _locate(table, self.episode.ravel(), self.step.ravel(), spans)
-        self.block, self.row, self.span, self.next_row, self.has_next = (a.reshape(self.step.shape) for a in places)
+        self.block, self.row, self.span, self.next_row, self.has_next = (
+            a.reshape(self.step.shape) for a in places
+        )
 
     def _window(self, path: str) -> np.ndarray:
         """[..., longest span]: a field over the steps that are summed, then zeros."""
         ahead = np.arange(self.span.max())
-        return self._spread(path, np.where(ahead < self.span[..., None], self.row[..., None] + ahead, -1)).gather()
+        return self._spread(
+            path, np.where(ahead < self.span[..., None], self.row[..., None] + ahead, -1)
+        ).gather()
 
     def _stacked(self, path: str, newest: np.ndarray, ahead: np.ndarray | int) -> Rows:
         """The states that lead up to the one `ahead` steps on, which lies in row `newest`."""
@@ -165,7 +179,9 @@ class Bundle:
 
 
 @numba.njit(nogil=True, cache=True)
-def _locate(table: np.ndarray, episodes: np.ndarray, steps: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, ...]:
+def _locate(
+    table: np.ndarray, episodes: np.ndarray, steps: np.ndarray, spans: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Each step's block and row, how many steps it sums, the row of its next state, and whether it has one.
 
     `spans` is the most to sum, for each step or one for all. Step -1 is padding: row -1, and no steps.

@@ -1,7 +1,7 @@
 """Blocks: the runs of whole episodes that a segment is decoded, narrowed and streamed in.
 
-A block's piece of a field holds its steps. Pieces of the fields that have a `next_` form hold one more row for
-each final state, after all the steps.
+A block's piece of a field holds its steps. Pieces of the fields that have a `next_` form hold one more row
+for each final state, after all the steps.
 """
 
 from dataclasses import dataclass
@@ -50,7 +50,9 @@ class Block:
         finals = self.final_rows[1] - self.final_rows[0] if with_finals else 0
         array = segment.fields[path].array
         if (array.dtype, array.shape) != (spec.dtype, (segment.offsets[-1], *spec.shape)):
-            raise segment.reader.damage(segment.index_file, f"field '{path}' does not have the schema's shape")
+            raise segment.reader.damage(
+                segment.index_file, f"field '{path}' does not have the schema's shape"
+            )
         rows = np.empty((self.steps + finals, *spec.shape), spec.dtype)
         segment.reader.rows(array, *self.rows, out=rows[: self.steps])
         if path in segment.final_states:
@@ -61,7 +63,9 @@ class Block:
 
     def returns_to_go(self, gamma: float) -> Piece:
         reader, fields = self.segment.reader, self.segment.fields
-        steps = [reader.rows(fields[name].array, *self.rows) for name in ("rewards", "terminations", "truncations")]
+        steps = [
+            reader.rows(fields[name].array, *self.rows) for name in ("rewards", "terminations", "truncations")
+        ]
         return narrow(returns.monte_carlo(steps[0], steps[1], steps[2], gamma).astype(np.float32))
 
 
@@ -84,12 +88,16 @@ class Layout:
     def _add(self, segment: Segment) -> np.ndarray:
         widest = max(field.array.row_bytes for field in segment.fields.values() if field.ends is None)
         offsets, finals, first = segment.offsets, segment.final_offsets, len(self.blocks)
-        _, starts, block = np.unique(offsets[:-1] * widest // BLOCK_BYTES, return_index=True, return_inverse=True)
+        _, starts, block = np.unique(
+            offsets[:-1] * widest // BLOCK_BYTES, return_index=True, return_inverse=True
+        )
         bounds = np.append(starts, segment.line.episodes)
         self.blocks += [Block(segment, start, stop) for start, stop in pairwise(bounds.tolist())]
         self.by_segment.append(range(first, len(self.blocks)))
         start, stop = bounds[block], bounds[block + 1]
-        final_row = np.where(np.diff(finals), offsets[stop] - offsets[start] + finals[:-1] - finals[start], -1)
+        final_row = np.where(
+            np.diff(finals), offsets[stop] - offsets[start] + finals[:-1] - finals[start], -1
+        )
         columns = first + block, offsets[:-1] - offsets[start], np.diff(offsets), final_row
         return np.stack([*columns, segment.table["terminated"]], axis=1, dtype=np.int64)
 
@@ -99,7 +107,10 @@ def cached_pieces(cache: Cache, blocks: list[Block], path: str, spec: FieldSpec)
     segment = blocks[0].segment
     if path not in segment.fields:
         return [block.piece(path, spec) for block in blocks]
-    arrays = [segment.fields[path].array, *([segment.final_states[path]] if path in segment.final_states else [])]
+    arrays = [
+        segment.fields[path].array,
+        *([segment.final_states[path]] if path in segment.final_states else []),
+    ]
     content = [shard.sha256 for array in arrays for shard in array.shards]
     cuts = [(block.rows, block.final_rows) for block in blocks]
     key = f"pieces {_ENTRY_LAYOUT} {content} {spec} {cuts} {path == 'action_masks'}"

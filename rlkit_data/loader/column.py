@@ -59,7 +59,9 @@ class Column:
 
 
 @numba.njit(nogil=True, cache=True)
-def _gather_plain(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int) -> None:
+def _gather_plain(
+    places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int
+) -> None:
     # Each literal size inlines as a loop of single moves.
     if size == 1:
         _copy_rows(places, blocks, rows, out.ctypes.data, 1)

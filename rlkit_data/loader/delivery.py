@@ -13,7 +13,9 @@ from rlkit_schemas.fields import nest
 
 Task = Callable[[], list[Batch]]
 
-_WIDE_BYTES = 1 << 17  # A field this large in one batch is gathered batch by batch, to stay in the CPU's cache.
+_WIDE_BYTES = (
+    1 << 17
+)  # A field this large in one batch is gathered batch by batch, to stay in the CPU's cache.
 
 
 class Delivery:
@@ -55,8 +57,12 @@ class Delivery:
         return [batch if self._transform is None else self._transform(batch)]
 
     def _split(self, contents: Mapping[str, np.ndarray | Rows]) -> list[Batch]:
-        values = [self._from_rows(v) if isinstance(v, Rows) else self._from_array(v) for v in contents.values()]
-        return [dict(zip(contents, batch, strict=True)) for batch in zip(*map(self._unbind, values), strict=True)]
+        values = [
+            self._from_rows(v) if isinstance(v, Rows) else self._from_array(v) for v in contents.values()
+        ]
+        return [
+            dict(zip(contents, batch, strict=True)) for batch in zip(*map(self._unbind, values), strict=True)
+        ]
 
     def _from_rows(self, rows: Rows) -> Any:
         return self._from_array(rows.gather(self._buffers.empty(rows.shape, rows.column.dtype)))

@@ -115,7 +115,7 @@ class NarrowDelivery(TensorDelivery):
 
 
 class Widener:
-    """Widens with one formula for every kind of lane, so a batch takes the same few kernels whatever it mixes:
+    """Widens with one formula for every kind of lane, so any batch takes the same few kernels:
 
         row[j] = tables[base[j] + codes[source[j]] * scale[j]]
 

@@ -40,7 +40,9 @@ def sequences(view: View, length: int, stride: int | None) -> Items:
     check_counts(1, length=length, stride=stride)
     steps = view.table("length")
     counts = np.minimum(1 + -(-np.maximum(steps - length, 0) // stride), -(-steps // stride))
-    return Items("sequences", counts, f"sequences, length={length}, stride={stride}", int(stride), int(length))
+    return Items(
+        "sequences", counts, f"sequences, length={length}, stride={stride}", int(stride), int(length)
+    )
 
 
 def episodes(view: View) -> Items:

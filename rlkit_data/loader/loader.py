@@ -63,7 +63,10 @@ class Loader:
             "dataset": view.snapshot.checksum,
             "view": checksum,
             "items": items.description,
-            **{name: getattr(self._order, name) for name in ("batch_size", "shuffle", "drop_last", "world_size")},
+            **{
+                name: getattr(self._order, name)
+                for name in ("batch_size", "shuffle", "drop_last", "world_size")
+            },
             "replacement": self._order.endless,
             "weights": None if weights is None else hashlib.sha256(weights.data).hexdigest(),
         }
@@ -104,7 +107,9 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON data. It counts the batches handed out, not those prefetched."""
         position = {"epoch": self._epoch, "batches_seen": self._batches_seen}
-        return self._identity | position | {"seed": self._order.seed, "window_steps": self._order.window_steps}
+        return (
+            self._identity | position | {"seed": self._order.seed, "window_steps": self._order.window_steps}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass start at the batch after the last one that `state` saw, with its seed.
@@ -121,11 +126,15 @@ class Loader:
                     "Open the same revision and view with the same options, or start afresh."
                 )
         if not 0 <= state["batches_seen"] < max(1, len(self._order.sizes)):
-            raise LoaderStateError(f"The state has seen {state['batches_seen']} batches, more than an epoch has.")
+            raise LoaderStateError(
+                f"The state has seen {state['batches_seen']} batches, more than an epoch has."
+            )
         self._order = replace(self._order, seed=state["seed"], window_steps=state["window_steps"])
         self._epoch, self._batches_seen, self._begun = state["epoch"], state["batches_seen"], False
 
-    def _start(self, order: Order, epoch: int, seen: int, stack: contextlib.ExitStack) -> Iterator[list[Batch]]:
+    def _start(
+        self, order: Order, epoch: int, seen: int, stack: contextlib.ExitStack
+    ) -> Iterator[list[Batch]]:
         workers = self.options.num_workers
         decoders = None
         if order.window_steps is None:
@@ -156,7 +165,9 @@ class Loader:
         for window, pool in pools:
             skipped = max(0, seen - window.first_batch) if window.epoch == epoch else 0
             for packed in _bundles(order, window, skipped):
-                yield from self._delivery.tasks(Bundle(self._plan, order.layout.table, pool, packed).contents())
+                yield from self._delivery.tasks(
+                    Bundle(self._plan, order.layout.table, pool, packed).contents()
+                )
             del pool  # Else it would outlive the start of the window after the next.
 
 

@@ -36,7 +36,9 @@ def zero(typing: Any, target: Any, size: Any) -> Any:
 @intrinsic
 def byte_at(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(builder.load(builder.inttoptr(arguments[0], _BYTES), typ=ir.IntType(8)), cgutils.intp_t)
+        return builder.zext(
+            builder.load(builder.inttoptr(arguments[0], _BYTES), typ=ir.IntType(8)), cgutils.intp_t
+        )
 
     return types.intp(types.intp), generate
 

@@ -31,7 +31,9 @@ def mix(
     give. Its key `dataset`, [B], says which one a row is from. A `transform` sees each dataset's part alone.
     """
     if len(shares) != len(datasets) or not shares or min(shares) <= 0 or batch_size < len(shares):
-        raise ValueError(f"Give one share above 0 for each of the {len(datasets)} datasets, and as many rows.")
+        raise ValueError(
+            f"Give one share above 0 for each of the {len(datasets)} datasets, and as many rows."
+        )
     for dataset in datasets[1:]:
         try:
             datasets[0].schema.merged(dataset.schema)
@@ -39,7 +41,11 @@ def mix(
             raise RlkitError(f"{dataset.url} does not mix with {datasets[0].url}: {conflict}.") from None
     loaders = []
     for number, (dataset, rows) in enumerate(zip(datasets, apportion(batch_size, shares), strict=True)):
-        own: Any = {**options, "replacement": True, "seed": int(derive_key("mix", options.get("seed", 0), number)) >> 12}
+        own: Any = {
+            **options,
+            "replacement": True,
+            "seed": int(derive_key("mix", options.get("seed", 0), number)) >> 12,
+        }
         make = dataset.transitions if length is None else partial(dataset.sequences, length)
         loaders.append(make(rows, **own))
     return Mixture(loaders)
@@ -71,5 +77,7 @@ class Mixture:
 
 def _joined(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
-        return {key: _joined([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)}
+        return {
+            key: _joined([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)
+        }
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sys.modules["torch"].cat(parts)

@@ -90,7 +90,7 @@ def constant(row: np.ndarray) -> Piece:
 
 @lru_cache(1024)
 def lookup_table(values: bytes, itemsize: int, bits: int) -> np.ndarray:
-    """What a lane widens from. With `bits`, it holds the cells that each of the 256 index bytes stands for."""
+    """What a lane widens from. With `bits`, the cells that each of the 256 index bytes stands for."""
     if not bits:
         return np.frombuffer(values, np.uint8)
     palette = np.frombuffer(values.ljust(itemsize << bits, b"\0"), np.uint8).reshape(-1, itemsize)

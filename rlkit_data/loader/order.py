@@ -84,12 +84,16 @@ class Order:
             cuts = bounds[batches]
             if self.drop_last and self.shuffle:  # What is dropped should be random steps, not one run.
                 cuts[-1] = bounds[0] + fewest
-        for number, ((low, high), (first, last)) in enumerate(zip(pairwise(cuts), pairwise(batches), strict=True)):
+        for number, ((low, high), (first, last)) in enumerate(
+            zip(pairwise(cuts), pairwise(batches), strict=True)
+        ):
             held = slice(np.searchsorted(ends, low, side="right"), np.searchsorted(starts, high))
             firsts = np.maximum(low - starts[held], 0)
             counts = np.minimum(ends[held], high) - starts[held] - firsts
             if last > first:
-                yield Window(epoch, number, int(first), self.sizes[first:last], episodes[held], firsts, counts)
+                yield Window(
+                    epoch, number, int(first), self.sizes[first:last], episodes[held], firsts, counts
+                )
 
     def blocks(self, window: Window) -> list[int]:
         return np.unique(self.layout.block_of[window.episodes]).tolist()
@@ -97,13 +101,19 @@ class Order:
     def arrange(self, window: Window) -> np.ndarray:
         """The window's items in the order that they are served, packed."""
         key = derive_key("items", self.seed, window.epoch, self.rank, window.number)
-        packed = _runs(window.episodes << STEP_BITS | window.firsts * self.items.stride, window.counts, self.items.stride)
+        packed = _runs(
+            window.episodes << STEP_BITS | window.firsts * self.items.stride, window.counts, self.items.stride
+        )
         if self.endless:
             weights = np.ones(len(packed))
             if self.weights is not None:
-                weights = self.weights[_runs(self._offsets[window.episodes] + window.firsts, window.counts, 1)]
+                weights = self.weights[
+                    _runs(self._offsets[window.episodes] + window.firsts, window.counts, 1)
+                ]
             drawable = np.flatnonzero(weights)
-            draws = np.random.default_rng(key).multinomial(window.sizes.sum(), weights[drawable] / weights.sum())
+            draws = np.random.default_rng(key).multinomial(
+                window.sizes.sum(), weights[drawable] / weights.sum()
+            )
             packed = packed[drawable].repeat(draws)
         if self.shuffle:
             _shuffle(packed, key)

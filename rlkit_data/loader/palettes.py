@@ -14,7 +14,9 @@ _FEW = 4  # Up to this many values, comparing with each is faster than hashing, 
 
 
 @numba.njit(nogil=True, cache=True)
-def find_values(rows: np.ndarray, start: int, stop: int, mask: np.ndarray, most: int) -> tuple[np.ndarray, bool]:
+def find_values(
+    rows: np.ndarray, start: int, stop: int, mask: np.ndarray, most: int
+) -> tuple[np.ndarray, bool]:
     """The sorted distinct values of `rows[:, start:stop] & mask[0]`, and whether the lane ever changes.
 
     No values are returned if there are more than `most`.
@@ -45,7 +47,14 @@ def find_values(rows: np.ndarray, start: int, stop: int, mask: np.ndarray, most:
 
 @numba.njit(nogil=True, cache=True)
 def pack(
-    rows: np.ndarray, start: int, stop: int, mask: np.ndarray, values: np.ndarray, bits: int, out: np.ndarray, at: int
+    rows: np.ndarray,
+    start: int,
+    stop: int,
+    mask: np.ndarray,
+    values: np.ndarray,
+    bits: int,
+    out: np.ndarray,
+    at: int,
 ) -> None:
     """Write each cell's index in `values` to `out[:, at:]`, in `bits` bits, the first cell lowest."""
     keys, codes = np.zeros(_SLOTS, rows.dtype), np.full(_SLOTS, -1, np.int16)

@@ -57,7 +57,9 @@ class Pools:
             self._kept = blocks, self._pool(self._fill())
         return self._kept[1]
 
-    def stream(self, windows: Iterable[tuple[T, list[int]]], executor: Executor | None) -> Iterator[tuple[T, Pool]]:
+    def stream(
+        self, windows: Iterable[tuple[T, list[int]]], executor: Executor | None
+    ) -> Iterator[tuple[T, Pool]]:
         """The pool of each window's blocks. An executor decodes one window ahead."""
         waiting: list[tuple[T, Callable[[], Pool]]] = []
         for window, blocks in windows:

@@ -22,7 +22,10 @@ class Prefetcher(Generic[T]):
         self._results: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
         stopped = threading.Event()
         shared = tasks, count(), threading.Lock(), self._permits, self._results, stopped
-        threads = [threading.Thread(target=_work, args=shared, name="rlkit-loader", daemon=True) for _ in range(workers)]
+        threads = [
+            threading.Thread(target=_work, args=shared, name="rlkit-loader", daemon=True)
+            for _ in range(workers)
+        ]
         # Also runs at exit, before the interpreter would cut the workers off in compiled code.
         self.close = weakref.finalize(self, _stop, threads, self._permits, stopped)
         for _ in range(depth):

@@ -45,7 +45,13 @@ _TAGS = (
 
 def storable(value: Any) -> bool:
     """Whether the codec knows this value's own type, whatever it may contain."""
-    return type(value) in _TAGS or isinstance(value, np.generic)
+    return _tag(value) is not None
+
+
+def _tag(value: Any) -> bytes | None:
+    if type(value) not in _TAGS and isinstance(value, np.ndarray):  # Such as a memmap; a mask would be lost.
+        return None if hasattr(value, "mask") else b"a"
+    return _TAGS.get(type(value), b"g" if isinstance(value, np.generic) else None)
 
 
 def encode(value: Any, max_values: int = MAX_VALUES) -> bytes:
@@ -76,12 +82,11 @@ class _Encoder:
         kind = type(values[0])
         if len(set(map(type, values))) > 1:
             return self.union(values, list(map(type, values)), depth)
-        if not storable(values[0]):
+        if (tag := _tag(values[0])) is None:
             raise FormatError(f"it holds a {kind.__module__}.{kind.__qualname__}, which is not plain data")
-        tag = _TAGS.get(kind, b"g")
         if tag in b"ag" and len(set(map(attrgetter("dtype"), values))) > 1:
             return self.union(values, [value.dtype for value in values], depth)
-        if kind is int and -(2**63) <= min(values) and max(values) < 2**63:
+        if kind is int and min(values) >= -(2**63) and max(values) < 2**63:
             self.parts.append(b"i")
             self.integers(values)
         elif kind is tuple and len(set(map(len, values))) == 1 and len(values[0]) <= _WIDEST_ROW:
@@ -121,13 +126,28 @@ class _Encoder:
         if tag == b"g":
             self.parts.append(np.array(values, dtype).tobytes())
             return
-        self.column([value.shape for value in values], depth)
+        shapes = [value.shape for value in values]
+        self.column(shapes, depth)
         cells = sum(value.size for value in values)
         self.spend(values=cells if dtype.hasobject else 0, size=cells * dtype.itemsize)
         if dtype.hasobject:
             self.column([cell for value in values for cell in value.flat], depth + 1)
         else:
-            self.parts += [value.tobytes() for value in values]
+            self.cells(b"".join([value.tobytes() for value in values]), math.prod(shapes[0]), dtype.itemsize)
+
+    def cells(self, data: bytes, period: int, itemsize: int) -> None:
+        """Raw, or only the cells that differ from the one `period` before, as boards change slowly."""
+        if itemsize in (1, 2, 4, 8) and 0 < period * itemsize < len(data):
+            cells = np.frombuffer(data, f"u{itemsize}")
+            changed = np.flatnonzero(cells[period:] != cells[:-period])
+            if 8 * len(changed) < len(cells) - period:
+                self.parts += [b"\1", data[: period * itemsize]]
+                self.integers([len(changed)])
+                self.integers(np.diff(changed // period, prepend=0).tolist())
+                self.integers((changed % period).tolist())
+                self.parts.append((cells[period + changed] ^ cells[changed]).tobytes())
+                return
+        self.parts += [b"\0", data]
 
     def fields(self, rows: Sequence[Any], depth: int) -> None:
         self.spend(values=len(rows) * len(rows[0]) + 100 * len(rows[0]))  # A column costs as 100 values do.
@@ -145,7 +165,7 @@ class _Encoder:
             self.column(group, depth)
 
     def integers(self, values: Sequence[int]) -> None:
-        reach = max(max(values), ~min(values))
+        reach = max(max(values, default=0), ~min(values, default=0))
         width = next(width for width in (1, 2, 4, 8) if reach < 1 << (8 * width - 1))
         self.parts += [bytes([width]), np.array(values, f"<i{width}").tobytes()]
 
@@ -210,8 +230,24 @@ class _Decoder:
         if dtype.kind == "O":
             cells = np.fromiter(self.column(ends[-1]), object)
         else:
-            cells = self.array(dtype, ends[-1]).copy()
+            cells = self.cells(dtype, ends[-1], period=ends[1])
         return [cells[a:b].reshape(shape) for (a, b), shape in zip(pairwise(ends), shapes, strict=True)]
+
+    def cells(self, dtype: np.dtype, count: int, period: int) -> np.ndarray:
+        if self.take(1) == b"\0":
+            return self.array(dtype, count).copy()
+        if dtype.hasobject or count * dtype.itemsize > MAX_BYTES:
+            raise ValueError(f"{count} cells of {dtype}")
+        bits = np.dtype(f"u{dtype.itemsize}")
+        first, (changes,) = self.array(bits, period), self.integers(1)
+        rows, columns = (
+            1 + np.cumsum(self.integers(changes), dtype=int),
+            np.array(self.integers(changes), int),
+        )
+        # A change is stored as the XOR with the cell's last value, so one running XOR gives every row.
+        steps = np.zeros((-(-count // period), period), bits)
+        steps[0], steps[rows, columns] = first, self.array(bits, changes)
+        return np.bitwise_xor.accumulate(steps, out=steps).ravel()[:count].view(dtype)
 
     def integers(self, count: int) -> list[int]:
         return self.array(np.dtype(f"<i{self.take(1)[0]}"), count).tolist()

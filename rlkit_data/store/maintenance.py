@@ -7,7 +7,14 @@ from typing import Any
 
 from rlkit_data.errors import RlkitError
 from rlkit_data.progress import progress_bar
-from rlkit_data.store.manifest import Commit, SegmentLine, existing_revisions, manifest_path, read_manifest, revisions
+from rlkit_data.store.manifest import (
+    Commit,
+    SegmentLine,
+    existing_revisions,
+    manifest_path,
+    read_manifest,
+    revisions,
+)
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.segment_writer import SEGMENT_BYTES, SEGMENT_EPISODES
 from rlkit_data.store.snapshot import Snapshot
@@ -74,7 +81,9 @@ def gc(
     abandoned = {match[0] for match in matches if storage.abandoned(match[1], f"segments/{match[0]}")}
     numbers = revisions(storage) if matches else existing_revisions(storage)
     if matches and not numbers and "revisions" in storage.names(""):
-        raise RlkitError(f"{storage.url} has lost its manifests, so gc would delete everything. Restore them.")
+        raise RlkitError(
+            f"{storage.url} has lost its manifests, so gc would delete everything. Restore them."
+        )
     expired = numbers[:-keep] if keep else []
     needed = _needed(storage, numbers[len(expired) :])
     released = {line.id for number in expired for line in read_manifest(storage, number).segments}

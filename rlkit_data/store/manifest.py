@@ -79,7 +79,9 @@ def manifest_path(revision: int) -> str:
 
 
 def revisions(storage: Storage) -> list[int]:
-    return sorted(int(name[:-5]) for name in storage.names("revisions") if re.fullmatch(r"\d{6,}\.json", name))
+    return sorted(
+        int(name[:-5]) for name in storage.names("revisions") if re.fullmatch(r"\d{6,}\.json", name)
+    )
 
 
 def existing_revisions(storage: Storage) -> list[int]:

@@ -101,7 +101,9 @@ class Segment:
     @cached_property
     def sources(self) -> list[Source | None]:
         """Of each episode; None if it was not converted from a file."""
-        sources = [Source(entry["path"], entry["sha256"], entry["settings"]) for entry in self.index["sources"]]
+        sources = [
+            Source(entry["path"], entry["sha256"], entry["settings"]) for entry in self.index["sources"]
+        ]
         return [None if number is None else sources[number] for number in self.table["source"]]
 
     @property

@@ -5,23 +5,21 @@ import json
 import math
 import re
 import uuid
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import is_regular
-from rlkit_data.episode import ABSENT_FILL, Episode
-from rlkit_data.errors import FormatError
+from rlkit_data.episode import ABSENT_FILL
 from rlkit_data.store import irregular
 from rlkit_data.store.manifest import SegmentLine
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.shards import write_array
 from rlkit_data.store.storage import Storage
-from rlkit_schemas.fields import flatten, root
+from rlkit_schemas.fields import root
 
 SEGMENT_BYTES = 128 << 20
 SEGMENT_EPISODES = 1 << 15

@@ -65,12 +65,20 @@ def write_array(group: Any, name: str, rows: np.ndarray) -> dict[str, Any]:
         dtype=rows.dtype,
         chunks=(chunk_rows, *rows.shape[1:]),
         shards=(shard_rows, *rows.shape[1:]),
-        compressors=[BloscCodec(cname="zstd", clevel=5, shuffle="shuffle", blocksize=block_bytes), Crc32cCodec()],
+        compressors=[
+            BloscCodec(cname="zstd", clevel=5, shuffle="shuffle", blocksize=block_bytes),
+            Crc32cCodec(),
+        ],
         chunk_key_encoding={"name": "default", "separator": "."},
         config={"write_empty_chunks": True},
     )
     array[...] = rows
-    return {"dtype": rows.dtype.name, "shape": list(rows.shape), "chunk_rows": chunk_rows, "shard_rows": shard_rows}
+    return {
+        "dtype": rows.dtype.name,
+        "shape": list(rows.shape),
+        "chunk_rows": chunk_rows,
+        "shard_rows": shard_rows,
+    }
 
 
 class ArrayReader:

@@ -72,7 +72,9 @@ class Transaction:
                 return manifest
             self._committed -= new
 
-    def append(self, head: Snapshot | None, schema: Schema, lines: Sequence[SegmentLine], commit: Commit) -> Draft:
+    def append(
+        self, head: Snapshot | None, schema: Schema, lines: Sequence[SegmentLine], commit: Commit
+    ) -> Draft:
         """A draft that holds the segments `lines` under a schema that covers `head`'s too."""
         try:
             schema = head.manifest.schema.merged(schema) if head else schema

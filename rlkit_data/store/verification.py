@@ -27,7 +27,9 @@ def verify(path: Location, *, storage_options: Mapping[str, Any] | None = None) 
     """Read everything that a revision names from the storage itself, past any cache."""
     storage = open_storage(path, storage_options)
     numbers = existing_revisions(storage)
-    damage = {manifest_path(n): "it is missing" for n in sorted({*range(numbers[0], numbers[-1])} - {*numbers})}
+    damage = {
+        manifest_path(n): "it is missing" for n in sorted({*range(numbers[0], numbers[-1])} - {*numbers})
+    }
     segments: dict[str, Segment] = {}
     for number in numbers:
         try:
@@ -35,7 +37,9 @@ def verify(path: Location, *, storage_options: Mapping[str, Any] | None = None) 
         except DamageError as error:
             damage[manifest_path(number)] = error.cause
         else:
-            segments |= {line.id: Segment(line, ArrayReader(storage)) for line in lines if line.id not in segments}
+            segments |= {
+                line.id: Segment(line, ArrayReader(storage)) for line in lines if line.id not in segments
+            }
     checked: set[StoredFile] = set()
 
     def is_whole(file: StoredFile) -> bool:

@@ -22,10 +22,7 @@ _GAME_STATE_KEYS = {"field", "self", "others", "bombs", "coins", "explosion_map"
 def bomberman(channels: int = 9, dtype: str = "float32") -> Schema:
     """The schema of Bomberman episodes with the first 9, 10 or 11 of `CHANNELS`."""
     return Schema(
-        fields={
-            "states": FieldSpec(dtype, (channels, SIZE, SIZE), feature_names=CHANNELS[:channels]),
-            "actions": FieldSpec("int64"),
-        },
+        fields={"states": FieldSpec(dtype, (channels, SIZE, SIZE), feature_names=CHANNELS[:channels])},
         action_space=Discrete(len(ACTIONS), names=ACTIONS),
         name="bomberman",
         hints={
@@ -50,7 +47,7 @@ def recognises(fields: Mapping[str, Any]) -> bool:
     game_states = fields.get("game_states")
     if game_states is None or isinstance(game_states, Mapping) or declare(fields) is None:
         return False
-    return isinstance(game_states[0], Mapping) and _GAME_STATE_KEYS <= game_states[0].keys()
+    return isinstance(game_states[0], Mapping) and game_states[0].keys() >= _GAME_STATE_KEYS
 
 
 def legal_actions(fields: Mapping[str, Any]) -> np.ndarray:

@@ -1,0 +1,99 @@
+"""The files that pickles come in: bare, compressed, or in either layout of `torch.save`."""
+
+import bz2
+import gzip
+import io
+import lzma
+import pickletools
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from rlkit_converters.pickles.tensors import LEGACY_MAGIC, load_legacy, load_zip, zip_prefix
+from rlkit_converters.pickles.unpickler import Loading
+from rlkit_data.errors import FormatError
+
+MAX_UNPACKED_BYTES = 16 << 30
+
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_HEAD_BYTES = 512
+
+
+def looks_like_pickle(path: Path, named_so: bool) -> bool:
+    """Protocols 0 and 1 have no header, and plain text can pass for them, so there the name must agree."""
+    try:
+        with _open(path) as stream:
+            head = stream.read(_HEAD_BYTES)
+            if head.startswith(b"PK\x03\x04"):
+                return named_so or zip_prefix(zipfile.ZipFile(stream)) is not None
+    except Exception:  # Damaged; reading it says how.
+        return named_so
+    if head[:1] == b"\x80":
+        return head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
+    try:
+        return named_so and head[:1] in b"(}]c" and len(list(islice(pickletools.genops(head), 3))) == 3
+    except ValueError:
+        return False
+
+
+def load_objects(path: Path, loading: Loading) -> Iterator[Any]:
+    """Each object in the file: logs written with `pickle.dump` in a loop hold many."""
+    try:
+        with _open(path) as stream:
+            if stream.peek(4).startswith(b"PK\x03\x04"):
+                yield load_zip(zipfile.ZipFile(stream), loading, MAX_UNPACKED_BYTES)
+                return
+            while stream.peek(1):
+                content = loading.load(stream)
+                is_legacy = type(content) is int and content == LEGACY_MAGIC
+                yield load_legacy(stream, loading, MAX_UNPACKED_BYTES) if is_legacy else content
+    except FormatError:
+        raise
+    except ImportError as error:
+        raise FormatError(f"it needs the module {error.name}. Install it, or put it on PYTHONPATH.") from None
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise FormatError(f"it is damaged ({error}). Copy or log it again.") from None
+    except Exception as error:  # A damaged pickle can raise anything.
+        cut = isinstance(error, EOFError | zipfile.BadZipFile) or "truncated" in str(error)
+        state = "is cut off" if cut else "is damaged or not a pickle"
+        raise FormatError(f"it {state} ({type(error).__name__}: {error}). Copy or log it again.") from None
+
+
+def _open(path: Path) -> io.BufferedReader:
+    with path.open("rb") as file:
+        head = file.read(8)
+    for magic, decompress in _DECOMPRESSORS.items():
+        if head.startswith(magic):
+            return io.BufferedReader(_Limited(decompress(path)))
+    return cast(io.BufferedReader, path.open("rb"))
+
+
+class _Limited(io.RawIOBase):
+    """Refuses a read that would pass the limit, before it unpacks any of it."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def readinto(self, buffer: Any) -> int:
+        if self._stream.tell() + len(buffer) > MAX_UNPACKED_BYTES:
+            raise FormatError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB. Split or unpack it.")
+        data = self._stream.read(min(len(buffer), 1 << 24))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()

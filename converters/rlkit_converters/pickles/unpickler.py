@@ -1,0 +1,147 @@
+"""An unpickler that builds data and runs nothing else.
+
+NumPy's own constructors are not safe to expose: `ndarray` and a forged dtype both turn bytes into pointers.
+So a pickle gets stand-ins, which pass on only what a real array would have written.
+"""
+
+import collections
+import datetime
+import io
+import math
+import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from rlkit_converters.pickles import tensors
+from rlkit_data.errors import FormatError
+
+_make_scalar: Any = np.float64(0).__reduce__()[0]
+
+
+class Loading:
+    """The loading of one file.
+
+    Attributes:
+        made_objects: whether anything may have been built that is not plain data.
+    """
+
+    def __init__(self, trusted: bool) -> None:
+        self.trusted, self.made_objects = trusted, False
+
+    def load(self, stream: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any:
+        return _Unpickler(stream, self, persistent_load).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: IO[bytes], loading: Loading, persistent: Callable[[Any], Any] | None) -> None:
+        super().__init__(stream, encoding="latin1")  # latin1 keeps the bytes of Python 2 arrays.
+        self._loading, self._persistent = loading, persistent
+
+    def persistent_load(self, identifier: Any) -> Any:
+        if self._persistent is None:
+            raise pickle.UnpicklingError("it refers to data outside the file")
+        return self._persistent(identifier)
+
+    def find_class(self, module: str, name: str) -> Any:
+        full = f"{module}.{name}".replace("numpy._core.", "numpy.core.").replace("__builtin__.", "builtins.")
+        if full == "torch.storage._load_from_bytes":  # A tensor in a plain pickle.
+            return partial(_nested_storage, Loading(self._loading.trusted))
+        if (stand_in := tensors.stand_in(full)) is not None:
+            return stand_in
+        if full in _PLAIN_TYPES:
+            return _PLAIN_TYPES[full]
+        if self._loading.trusted or full == "collections.defaultdict":
+            self._loading.made_objects |= not (full in _STAND_INS or full == "numpy.ndarray")
+            return super().find_class(module, name)
+        if full == "numpy.ndarray":
+            return None  # Arrays name it as their type, and never call it.
+        if full in _STAND_INS:
+            return partial(
+                _STAND_INS[full]
+            )  # A pickle can set attributes on what it gets, so give a fresh one.
+        raise FormatError(
+            f"it names {module}.{name}, which is not on the allow-list, so it was not run. "
+            "If you trust whoever made the file, pass --trust-pickle."
+        )
+
+
+def _nested_storage(loading: Loading, data: bytes) -> Any:
+    stream = io.BytesIO(data)
+    if loading.load(stream) != tensors.LEGACY_MAGIC:
+        raise pickle.UnpicklingError("a tensor's storage has no header")
+    return tensors.load_legacy(stream, loading, len(data))
+
+
+class _DType:
+    def __init__(self, code: str, align: bool = False, copy: bool = True) -> None:
+        if not isinstance(code, str):
+            raise pickle.UnpicklingError("a dtype has no code")
+        self.dtype = np.dtype(code)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        order, subarray, names, fields, itemsize = state[1:6]
+        if subarray is not None:
+            self.dtype = np.dtype((subarray[0].dtype, subarray[1]))
+        elif names is not None:
+            formats, offsets = [fields[n][0].dtype for n in names], [fields[n][1] for n in names]
+            self.dtype = np.dtype(
+                {"names": names, "formats": formats, "offsets": offsets, "itemsize": itemsize}
+            )
+        elif self.dtype.kind in "mM":
+            unit, count = state[8][1][:2]
+            unit = unit.decode() if isinstance(unit, bytes) else unit
+            self.dtype = np.dtype(f"{order}{self.dtype.kind}8[{count}{unit}]")
+        else:
+            self.dtype = self.dtype.newbyteorder(order)
+
+
+class _Array(np.ndarray):
+    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+        version, shape, dtype, fortran, data = state
+        if self.size or self.base is not None:
+            raise pickle.UnpicklingError("an array is filled twice")
+        cell = 1 if dtype.dtype.hasobject else dtype.dtype.itemsize
+        if len(data) != math.prod(shape) * cell:
+            raise pickle.UnpicklingError("an array's data does not fill its shape")
+        super().__setstate__((version, shape, dtype.dtype, fortran, data))
+
+
+def _array(*_: Any) -> _Array:
+    return _Array(0, np.uint8)
+
+
+def _scalar(dtype: _DType, data: Any) -> Any:
+    if dtype.dtype.hasobject:
+        raise pickle.UnpicklingError("a scalar holds an object")
+    return _make_scalar(dtype.dtype, data)
+
+
+def _from_buffer(data: Any, dtype: _DType, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
+    cells = np.frombuffer(data, dtype.dtype)
+    return cells.reshape(shape, order=order) if axes is None else cells.reshape(shape).transpose(axes)
+
+
+def _bytes(kind: type, data: Any = b"", encoding: str = "latin1") -> Any:
+    """Protocol 2 writes bytes as text. A number here would be a size to allocate."""
+    return kind(data.encode("latin1") if isinstance(data, str) else memoryview(data))
+
+
+_STAND_INS: dict[str, Callable[..., Any]] = {
+    "numpy.dtype": _DType,
+    "numpy.core.multiarray._reconstruct": _array,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "_codecs.encode": partial(_bytes, bytes),
+    "builtins.bytes": partial(_bytes, bytes),
+    "builtins.bytearray": partial(_bytes, bytearray),
+}
+_PLAIN_TYPES = {
+    f"{kind.__module__}.{kind.__name__}": kind
+    for kind in (
+        *(int, float, complex, list, dict, set, frozenset, collections.OrderedDict, collections.deque),
+        *(datetime.date, datetime.datetime, datetime.timedelta, datetime.timezone),
+    )
+} | {"builtins.long": int}

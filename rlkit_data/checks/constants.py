@@ -1,0 +1,40 @@
+"""Features that never change."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from rlkit_schemas import Schema
+
+_MOST_IMAGE_CHANNELS = 4
+
+
+class ConstantFeatures:
+    """A feature is an entry of a vector, or a whole channel of a grid or image."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._first: dict[str, np.ndarray] = {}
+        self._varies: dict[str, np.ndarray] = {}
+
+    def see(self, states: Mapping[str, np.ndarray]) -> None:
+        for path, steps in states.items():
+            if path not in self._first:
+                self._first[path], self._varies[path] = steps[0].copy(), np.zeros(steps.shape[1:], bool)
+            self._varies[path] |= (steps != self._first[path]).any(axis=0)
+
+    def names(self) -> list[str]:
+        names = []
+        for path, varies in self._varies.items():
+            labels = self._schema.fields[path].feature_names
+            if varies.ndim == 0:
+                names += [] if varies else [path]
+                continue
+            channels_last = (
+                not labels and varies.ndim == 3 and varies.shape[2] <= _MOST_IMAGE_CHANNELS < len(varies)
+            )
+            features = np.moveaxis(varies, 2, 0) if channels_last else varies
+            for number in np.flatnonzero(~features.reshape(len(features), -1).any(axis=1)):
+                label = f" ({labels[number]})" if labels else ""
+                names.append(f"{path}[{'..., ' if channels_last else ''}{number}]{label}")
+        return names

@@ -1,0 +1,171 @@
+"""The checks, run over a dataset in one pass."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rlkit_data.checks.constants import ConstantFeatures
+from rlkit_data.checks.rewards import ReturnsAsRewards
+from rlkit_data.checks.time_limit import unmarked_time_limit
+from rlkit_data.dataset import Dataset
+from rlkit_data.episode import ACTION_FIELDS, Episode
+from rlkit_data.progress import progress_bar
+from rlkit_data.wording import counted, some
+from rlkit_schemas import Discrete, Schema
+from rlkit_schemas.fields import flatten, root
+from rlkit_schemas.named import NAMED_SCHEMAS
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One kind of trouble, what to do about it, and the index of every episode that has it."""
+
+    code: str
+    severity: Literal["error", "warning", "info"]
+    message: str
+    episodes: Sequence[int]
+
+
+def check(dataset: Dataset) -> list[Finding]:
+    """At most one finding for each code, the gravest first."""
+    fields = {root(path) for path, spec in dataset.schema.fields.items() if not spec.irregular}
+    survey = _Survey(dataset.schema)
+    with progress_bar(len(dataset), "checking", " episodes") as bar:
+        for index in range(len(dataset)):
+            survey.see(index, dataset.read(index, fields))
+            bar.update()
+    return [finding for finding in survey.findings() if finding.episodes]
+
+
+class _Survey:
+    def __init__(self, schema: Schema) -> None:
+        self.schema, self.named = schema, NAMED_SCHEMAS.get(schema.name or "")
+        self.constants, self.returns = ConstantFeatures(schema), ReturnsAsRewards()
+        self.lengths: list[int] = []
+        self.terminated: list[bool] = []
+        self.rewarded = False
+        self.illegal: dict[int, np.ndarray] = {}  # by episode, the steps
+        self.non_finite: dict[int, np.ndarray] = {}
+        self.early_done: dict[int, np.ndarray] = {}
+        self.by_content: dict[bytes, list[int]] = defaultdict(list)
+
+    def see(self, index: int, episode: Episode) -> None:
+        states = flatten({"states": episode["states"]})
+        self.lengths.append(episode.num_steps)
+        self.terminated.append(bool(episode["terminations"][-1]))
+        self.rewarded |= bool(episode["rewards"].any())
+        self.constants.see(states)
+        self.returns.see(index, episode)
+        hasher = hashlib.sha256()
+        for steps in (*(states[path] for path in sorted(states)), episode["actions"], episode["rewards"]):
+            hasher.update(steps.data)
+        self.by_content[hasher.digest()].append(index)
+        for found, steps in (
+            (self.illegal, self._illegal(episode)),
+            (self.non_finite, _non_finite(episode)),
+            (self.early_done, episode["dones"][:-1]),
+        ):
+            if steps.any():
+                found[index] = np.flatnonzero(steps)
+
+    def findings(self) -> Iterator[Finding]:
+        everything = list(range(len(self.lengths)))
+        yield Finding(
+            "zero-rewards",
+            "error",
+            "Every reward is 0, so only imitation can learn from this. Log the rewards, or name their key "
+            "with `convert --map KEY=rewards --replace`.",
+            [] if self.rewarded else everything,
+        )
+        suspects, evidence = self.returns.verdict()
+        yield Finding(
+            "returns-as-rewards",
+            "error",
+            f"The rewards look like returns, already summed over the future: {evidence}. A learner would sum "
+            "them again. Convert the reward of each step instead, with `--map rewards=returns "
+            "--map KEY=rewards --replace`.",
+            suspects,
+        )
+        rule = f"{self.named.rule}, or masked" if self.named else "forbidden by 'action_masks'"
+        yield _at_steps(
+            "illegal-action",
+            self.illegal,
+            f"an illegal action ({rule})",
+            "States and actions may be out of step, as when a replay drifts. Fix the logger, or filter "
+            "these episodes out.",
+        )
+        yield _at_steps(
+            "non-finite-state",
+            self.non_finite,
+            "a state with NaN or infinity",
+            "One is enough to turn every weight into NaN. Fix the source, or filter these episodes out.",
+        )
+        yield _at_steps(
+            "early-done",
+            self.early_done,
+            "an end flag before the last step",
+            "Several episodes may be joined in one, or logging went on after the end. Cut them there.",
+        )
+        groups = [indices for indices in self.by_content.values() if len(indices) > 1]
+        copies = sorted(index for indices in groups for index in indices)
+        yield Finding(
+            "duplicate-episode",
+            "warning",
+            f"{len(copies)} episodes have the same states, actions and rewards as another one, so "
+            "they count twice and leak across a split. Vary the seed, or drop exact copies with "
+            'ds.filter(pl.col("content_hash").is_first_distinct()).',
+            copies,
+        )
+        longest = max(self.lengths, default=0)
+        yield Finding(
+            "unmarked-time-limit",
+            "warning",
+            f"Many episodes terminate at the longest length, {longest} steps. If that is a time limit, "
+            "values are learned as if the task ended there. "
+            f"Convert with `--time-limit {longest} --replace`.",
+            unmarked_time_limit(np.array(self.lengths, int), np.array(self.terminated, bool)).tolist(),
+        )
+        constant = self.constants.names() if sum(self.lengths) > 1 else []
+        yield Finding(
+            "constant-feature",
+            "info",
+            f"These features never change: {some(constant)}. They divide by zero when normalised. If they "
+            "should vary, check the encoder.",
+            everything if constant else [],
+        )
+
+    def _illegal(self, episode: Episode) -> np.ndarray:
+        steps = np.arange(episode.num_steps)
+        illegal = np.zeros(len(steps), bool)
+        if isinstance(self.schema.action_space, Discrete):
+            rules = [episode.get("action_masks"), self.named and self.named.legal_actions(episode)]
+            for legal in (rule for rule in rules if rule is not None):
+                for actions in (episode[name].astype(int) for name in ACTION_FIELDS):
+                    illegal |= (actions >= 0) & ~legal[steps, actions]  # -1 is an action that the log hides.
+        return illegal
+
+
+def _non_finite(episode: Episode) -> np.ndarray:
+    """[T + 1] bool; the last is for the final state."""
+    found = np.zeros(episode.num_steps + 1, bool)
+    for steps in flatten({"states": episode["states"]}).values():
+        found[:-1] |= ~np.isfinite(steps).reshape(len(steps), -1).all(axis=1)
+    if episode.final_state is not None:
+        found[-1] = not all(
+            np.isfinite(row).all() for row in flatten({"states": episode.final_state}).values()
+        )
+    return found
+
+
+def _at_steps(code: str, steps: dict[int, np.ndarray], what: str, advice: str) -> Finding:
+    first = next((f"episode {index}, step {found[0]}" for index, found in steps.items()), "")
+    return Finding(
+        code,
+        "error",
+        f"Found {what} at {counted(sum(map(len, steps.values())), 'step')}, first in {first}. {advice}",
+        list(steps),
+    )

@@ -1,0 +1,119 @@
+"""`rlkit-data convert`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rlkit_data.cli.output import message, result
+from rlkit_data.wording import counted, some
+
+if TYPE_CHECKING:
+    from rlkit_data.conversion import Report
+
+_PARTLY_DONE = 3
+_FLAG_PREFIX = "flag_"
+
+
+class _WithConverterFlags(click.Command):
+    """Adds the converters' own flags, which means importing them, only once this command is chosen."""
+
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        from rlkit_data.converter import installed_converters
+
+        taken = {option for parameter in self.params for option in parameter.opts}
+        for name, converter in installed_converters().items():
+            for flag in getattr(converter, "FLAGS", ()):
+                if f"--{flag.name}" not in taken:
+                    taken.add(f"--{flag.name}")
+                    names = [f"--{flag.name}", _FLAG_PREFIX + flag.name.replace("-", "_")]
+                    self.params.append(click.Option(names, is_flag=flag.switch, help=f"[{name}] {flag.help}"))
+        return super().make_context(*args, **kwargs)
+
+
+def _renames(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    renames = {}
+    for pair in pairs:
+        old, equals, new = pair.rpartition("=")
+        if not (old and equals) or old in renames:
+            raise click.BadParameter(f"'{pair}' is not OLD=NEW with a new OLD, such as obs_t=states.")
+        renames[old] = new
+    return renames
+
+
+def _known(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    from rlkit_data.converter import installed_converters
+    from rlkit_schemas.named import NAMED_SCHEMAS
+
+    known = NAMED_SCHEMAS if parameter.name == "schema" else installed_converters()
+    return name and click.Choice(list(known)).convert(name, parameter, context)
+
+
+@click.command(cls=_WithConverterFlags)
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option(
+    "-o", "--output", required=True, metavar="DATASET", help="A folder or URL; created or added to."
+)
+@click.option(
+    "--from", "converter", metavar="FORMAT", callback=_known, help="By default found from the content."
+)
+@click.option(
+    "--schema", metavar="NAME", callback=_known, help="A named schema; by default found from the content."
+)
+@click.option(
+    "--time-limit", type=click.IntRange(1), metavar="N", help="Mark episodes of N steps as truncated."
+)
+@click.option(
+    "--map",
+    "renames",
+    multiple=True,
+    metavar="OLD=NEW",
+    callback=_renames,
+    help="Rename a key; OLD= drops it.",
+)
+@click.option("--replace", is_flag=True, help="Drop earlier episodes from files of the same name.")
+@click.option("--strict", is_flag=True, help="Commit nothing if any input is rejected.")
+@click.option("--trust-pickle", is_flag=True, help="Let pickles run any code they name.")
+@click.option(
+    "--workers", type=click.IntRange(1), metavar="N", help="Processes; by default one for each core."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+def convert(sources: tuple[str, ...], output: str, **options: Any) -> None:
+    """Convert files and folders of logs, or add the new ones to a dataset."""
+    from rlkit_data import conversion
+
+    flags = {}
+    for parameter in click.get_current_context().command.params:
+        if (
+            parameter.name
+            and parameter.name.startswith(_FLAG_PREFIX)
+            and (value := options.pop(parameter.name))
+        ):
+            flags[parameter.opts[0].removeprefix("--")] = value
+    try:
+        report = conversion.convert(sources, output, flags=flags, **options)
+    except conversion.ConversionError as error:
+        _explain(error.report)
+        raise
+    _explain(report)
+    added = f"added {counted(report.episodes, 'episode')} ({counted(report.steps, 'step')})"
+    parts = {
+        f"revision {report.revision}: {added} from {counted(report.files, 'file')}": report.revision,
+        "nothing new": not report.revision,
+        f"replaced {counted(report.removed, 'episode')}": report.removed,
+        f"skipped {counted(report.skipped, 'file')} that it already has": report.skipped,
+        f"rejected {counted(len(report.rejected), 'input')}": report.rejected,
+    }
+    result(f"{output}: " + "; ".join(part for part, applies in parts.items() if applies))
+    if report.rejected:
+        raise SystemExit(_PARTLY_DONE)
+
+
+def _explain(report: "Report") -> None:
+    if report.ignored:
+        message(f"note: ignored {counted(len(report.ignored), 'stray file')}: {some(report.ignored, 5)}")
+    for note, files in report.notes.items():
+        message(f"note: {note} ({counted(files, 'file')})")
+    for rejected in report.rejected:
+        message(f"rejected {rejected.source}: {rejected.reason}")
+    for warning in report.warnings:
+        message(f"warning: {warning}")

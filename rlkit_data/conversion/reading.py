@@ -1,0 +1,79 @@
+"""Reading one input into episodes that fit the dataset."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from rlkit_data.arrays import step_count
+from rlkit_data.conversion.inputs import Input, unreadable
+from rlkit_data.converter import Note, ReadOptions, Rejected, installed_converters
+from rlkit_data.episode import Episode
+from rlkit_data.errors import FormatError
+from rlkit_data.fitting import fit
+from rlkit_schemas import Schema
+from rlkit_schemas.named import NAMED_SCHEMAS, recognise
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that decide what an input becomes."""
+
+    options: ReadOptions
+    time_limit: int | None = None
+    schema: str | None = None
+
+    def fingerprint(self) -> str:
+        """Stored with each source, to tell a repeated run from one with other options."""
+        chosen = {"time-limit": self.time_limit, "schema": self.schema, "map": dict(self.options.renames)}
+        given = {name: value for name, value in (chosen | dict(self.options.flags)).items() if value}
+        return json.dumps(given, sort_keys=True, default=str)
+
+
+def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected | Note]:
+    """What the converter gives, with paths made relative and the time limit applied."""
+    try:
+        for item in installed_converters()[found.converter].read(found.path, settings.options):
+            if isinstance(item, Rejected):
+                yield Rejected(item.source.replace(str(found.path), found.name, 1), item.reason)
+            elif isinstance(item, Note):
+                yield item
+            else:
+                metadata = dict(item.metadata)
+                if "source" in metadata:
+                    metadata["source_source"] = metadata.pop("source")
+                    yield Note("renamed metadata 'source' to 'source_source', as it names the input file")
+                yield _limited(
+                    replace(item, metadata={"source": found.name, **metadata}), settings.time_limit
+                )
+    except FormatError as error:
+        yield Rejected(found.name, str(error).removeprefix(f"{found.path}: "))
+    except OSError as error:
+        yield unreadable(found.name, error)
+
+
+def admit(episode: Episode, schema: Schema | None, settings: Settings) -> tuple[Episode, Schema]:
+    """Like `fit`, with the named schema that was asked for or, in a new dataset, is recognised."""
+    if schema is not None:
+        for key, value in episode.metadata.items():
+            spec = schema.fields.get(key)
+            if spec is not None and not spec.optional and (rows := step_count(value)) is not None:
+                raise FormatError(
+                    f"field '{key}' has {rows} rows, but there are {episode.num_steps} actions. "
+                    f"Record one row for each action, or leave it out with --map {key}=."
+                )
+    if settings.schema is not None:
+        episode = fit(episode, schema)[0]
+        if (named := NAMED_SCHEMAS[settings.schema].declare(episode)) is None:
+            raise FormatError(f"its states do not fit the schema '{settings.schema}'. Leave out --schema.")
+        episode = replace(episode, schema=named)
+    elif schema is None and episode.schema is None:
+        episode = replace(episode, schema=recognise(episode))
+    return fit(episode, schema)
+
+
+def _limited(episode: Episode, time_limit: int | None) -> Episode:
+    if episode.num_steps != time_limit:
+        return episode
+    terminations, truncations = episode["terminations"].copy(), episode["truncations"].copy()
+    terminations[-1], truncations[-1] = False, True
+    return replace(episode, fields={**episode, "terminations": terminations, "truncations": truncations})
