@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rlkit_converters.showdown.protocol import Event, parse_details
+from rlkit_converters.showdown.protocol import Event, nickname, parse_details
 from rlkit_converters.showdown.state import Pokemon
 
 _ILLUSIONISTS = ("zorua", "zoroark")
@@ -15,10 +15,7 @@ def doubtful_entries(events: Sequence[Event], side: str, roster: Sequence[Pokemo
     A side whose illusionist never shows, at team preview or in play, cannot be suspected.
     """
     own = [(index, event) for index, event in enumerate(events) if len(event) > 1 and event[1][:2] == side]
-    suspected = any(mon.ability == "illusion" for mon in roster) or any(
-        event[0] == "replace" or (event[0] in ("poke", "switch", "drag") and _is_illusionist(event))
-        for _, event in own
-    )
+    suspected = any(mon.ability == "illusion" for mon in roster) or _betrays_illusion([e for _, e in own])
     doubtful: set[int] = set()
     entries: dict[str, int] = {}  # By slot letter, the entry that is still to be cleared.
     unmasked: set[str] = set()
@@ -46,6 +43,28 @@ def doubtful_entries(events: Sequence[Event], side: str, roster: Sequence[Pokemo
         elif kind == "-heal" and "Revival Blessing" in event[-1] and doubtful:
             suspected = True
     return doubtful
+
+
+def _betrays_illusion(events: Sequence[Event]) -> bool:
+    """Whether an illusionist is named, or a Pokemon enters that is already out or has fainted."""
+    on_field: dict[str, str] = {}
+    fainted: set[str] = set()
+    for event in events:
+        kind, name = event[0], nickname(event[1])
+        if kind == "replace" or (kind in ("poke", "switch", "drag") and _is_illusionist(event)):
+            return True
+        if kind in ("switch", "drag"):
+            if name in fainted or name in on_field.values():
+                return True
+            on_field[event[1][2:3]] = name
+        elif kind == "swap":
+            on_field = {"b" if slot == "a" else "a": name for slot, name in on_field.items()}
+        elif kind == "faint":
+            fainted.add(name)
+            on_field.pop(event[1][2:3], None)
+        elif kind == "-heal":
+            fainted.discard(name)
+    return False
 
 
 def _is_illusionist(event: Event) -> bool:

@@ -74,6 +74,10 @@ class BattleIterator:
                 self._advance(point.position)
                 self.state.kind = point.kind
                 request = build_request(self._tracker, point)
+                if not self.state.own.ordered and any(
+                    entry < point.position for entry in self._witness.doubtful
+                ):
+                    request["inexact"] = True
                 yield Decision(
                     point.kind, self.state.turn, request, self._choice(point, request), point.position
                 )

@@ -12,7 +12,7 @@ from rlkit_converters.showdown.record import BattleRecord
 from rlkit_converters.showdown.requests import Request
 from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon
 from rlkit_converters.showdown.teams import parse_team
-from rlkit_converters.showdown.tracker import Tracker
+from rlkit_converters.showdown.tracker import COPIED_PP, Tracker
 from rlkit_data.errors import FormatError
 
 
@@ -115,13 +115,11 @@ def _adopt(state: BattleState, members: list[Pokemon], request: Request) -> None
     for mon, entry, told in zip(members, entries, parse_team(entries), strict=True):
         mon.hp, max_hp, _ = parse_health(entry["condition"])
         mon.max_hp, mon.item, mon.ability = max_hp or mon.max_hp, told.item, entry.get("ability", mon.ability)
-        if "transform" in mon.stay.volatiles:
-            if told.moves != tuple(slot.move.id for slot in mon.moves):
-                mon.moves, mon.moves_complete = (
-                    [MoveSlot(state.dex.move(id), 5, 5) for id in told.moves],
-                    True,
-                )
-        elif mon.set and told.stats and told.stats != mon.set.stats:
+        transformed, ids = "transform" in mon.stay.volatiles, [move_id(move) for move in entry["moves"]]
+        if transformed and ids != [slot.move.id for slot in mon.moves]:
+            mon.moves = [MoveSlot(state.dex.move(id), COPIED_PP, COPIED_PP) for id in ids]
+            mon.moves_complete = True
+        if not transformed and mon.set and told.stats and told.stats != mon.set.stats:
             mon.set, mon.stats_by_forme = replace(mon.set, stats=told.stats), {}
     for mon, active in zip(members, request.get("active", ()), strict=False):
         for offered in active["moves"] if active else ():

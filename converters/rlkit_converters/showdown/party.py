@@ -68,8 +68,8 @@ def line_up(side: Side, picks: int | None, order: Sequence[int] | None) -> None:
     side.size = side.size and size
 
 
-def identify(dex: Dex, side: Side, name: str, details: Details) -> Pokemon:
-    """The Pokemon off the field that shows this name and these details; a new one if there is none."""
+def identify(dex: Dex, side: Side, slot: int, name: str, details: Details) -> Pokemon:
+    """The Pokemon that enters a slot with this name and these details; a new one if there is none."""
     family = dex.species(details.species).family
     on_field = side.active
     candidates = [mon for mon in side.roster if mon.lasting_species.family == family and mon not in on_field]
@@ -78,11 +78,13 @@ def identify(dex: Dex, side: Side, name: str, details: Details) -> Pokemon:
     namesakes = [mon for mon in candidates if mon.name == name]
     unseen = [mon for mon in candidates if not mon.revealed]
     unseen.sort(key=lambda mon: mon.species.id != details.species)
-    for mon in (*(mon for mon in namesakes if mon.hp), *unseen, *namesakes):
-        return mon
-    mon = side.named(name)  # A species that the dex lacks has no family to find its other formes by.
-    if mon and mon not in on_field and not (mon.species.number and dex.species(details.species).number):
-        return mon
+    if likeliest := [*(mon for mon in namesakes if mon.hp), *unseen, *namesakes]:
+        return likeliest[0]
+    # It replaces its own disguise, or it is a new forme of a species that the dex lacks.
+    mon = side.named(name)
+    if mon and (mon is side.party[slot] or mon not in on_field):
+        if mon.species.family == family or not (mon.species.number and dex.species(details.species).number):
+            return mon
     return from_details(dex, details, name)
 
 
@@ -98,9 +100,13 @@ def bring_in(side: Side, slot: int, mon: Pokemon) -> None:
     if mon not in side.roster and len(side.roster) < _MAX_PARTY:
         side.roster.append(mon)
     index = slot if side.party[slot] is None and mon not in side.party else party_index(side, mon)
+    if index is None:  # There is no room, so Illusion may have made one Pokemon look like two.
+        names = [member and member.name for member in side.party]
+        twins = [i for i, name in enumerate(names) if name and names.count(name) > 1]
+        index = next((i for i in reversed(twins) if i == slot or i >= side.slots), None)
     if index is not None:
         side.party[index] = side.party[slot]
-    elif len(side.party) < _MAX_PARTY:  # Illusion made one Pokemon look like two.
+    elif len(side.party) < _MAX_PARTY:
         side.party.append(side.party[slot])
     side.party[slot] = mon
 
@@ -134,9 +140,4 @@ def unmask(side: Side, slot: int, real: Pokemon, before: Pokemon) -> None:
     for name in Pokemon.__slots__:
         setattr(apparent, name, getattr(before, name))
     apparent.stay = Stay()
-    if not apparent.revealed and any(m is not apparent and m.name == apparent.name for m in side.active):
-        side.roster = [mon for mon in side.roster if mon is not apparent]  # It stood beside its model.
-        side.party[slot] = None
-        if real in side.party and len(side.party) > (side.size or PARTY_SIZE):
-            side.party.remove(real)
     bring_in(side, slot, real)

@@ -12,6 +12,7 @@ from rlkit_converters.showdown.dex import STATS, UNKNOWN
 from rlkit_converters.showdown.state import MOVE_SLOTS, Pokemon
 from rlkit_converters.showdown.timeline import DecisionPoint
 from rlkit_converters.showdown.tracker import Tracker
+from rlkit_data.errors import FormatError
 
 Request = dict[str, Any]
 
@@ -39,6 +40,12 @@ class _Builder:
         members = side.party if state.started else side.roster
         if state.started and side.size is not None and side.size < side.slots:
             members = members[: side.size]
+        if state.kind != TEAM_PREVIEW and not all(
+            mon and mon.revealed for mon in members[: side.slots] or [None]
+        ):
+            raise FormatError(
+                f"{side.id} must decide before its leads have entered. Pass the log from its start."
+            )
         request: Request = {}
         if state.kind == TEAM_PREVIEW:
             request["teamPreview"] = True
@@ -94,7 +101,9 @@ class _Builder:
         last = mon is self.side.active[-1]
         self.add_imprison(slot, last)
         self.add_trapping(slot, mon, last)
-        if all(move["disabled"] for move in slot["moves"]):
+        exhausted = all(move["disabled"] for move in slot["moves"])
+        if exhausted or shown == "struggle":
+            self.exact &= exhausted
             slot["moves"] = [
                 {"move": "Struggle", "id": "struggle", "target": "randomNormal", "disabled": False}
             ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from rlkit_converters.showdown import party
 from rlkit_converters.showdown.choices import (
@@ -38,7 +40,10 @@ class Witness:
 
     def __init__(self, events: Sequence[Event], state: BattleState) -> None:
         self.events, self.state = events, state
-        self.doubtful = doubtful_entries(events, state.viewer, state.own.roster)
+
+    @cached_property
+    def doubtful(self) -> set[int]:
+        return doubtful_entries(self.events, self.state.viewer, self.state.own.roster)
 
     def choice(self, point: DecisionPoint, request: Request) -> str | None:
         """The choice made at this point, where the state stands now; None if the log hides any of it."""
@@ -58,9 +63,9 @@ class Witness:
             if point.answers[slot] in self.doubtful:
                 return None
             event = self.events[point.answers[slot]]
-            mon = party.identify(self.state.dex, side, nickname(event[1]), parse_details(event[2]))
+            mon = party.identify(self.state.dex, side, slot, nickname(event[1]), parse_details(event[2]))
             index = party.party_index(side, mon, taken)
-            return None if index is None else SlotChoice("switch", index + 1)
+            return None if index is None or index < side.slots else SlotChoice("switch", index + 1)
         if slot == point.reviving:
             healed = next(event for event in self.events[point.position :] if event[0] == "-heal")
             revived = side.named(nickname(healed[1]))
@@ -74,12 +79,12 @@ class Witness:
         sighting = None if point.entries[slot] in self.doubtful else self._watch(point.position, slot)
         return self._move(sighting, mover, request["active"][slot], slot) if sighting and mover else None
 
-    def _move(self, sighting: _Sighting, mon: Pokemon, active: dict, slot: int) -> SlotChoice | None:
+    def _move(
+        self, sighting: _Sighting, mon: Pokemon, active: dict[str, Any], slot: int
+    ) -> SlotChoice | None:
         move = base_move(self.state, mon, sighting.name)
         ids = [offered["id"] for offered in active["moves"]]
-        if move is None or move.id == "struggle":
-            return move and SlotChoice("move", 1)
-        if move.id not in ids and UNKNOWN not in ids:
+        if move is None or (move.id not in ids and UNKNOWN not in ids):
             return None
         index = ids.index(move.id if move.id in ids else UNKNOWN)
         shown = self.state.dex.move(effect_id(sighting.name))

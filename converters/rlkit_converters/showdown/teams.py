@@ -95,6 +95,8 @@ def _request_entry_as_set(entry: Mapping[str, Any]) -> dict[str, Any]:
         **entry,
         "name": nickname(entry["ident"]),
         "species": details.species,
+        # With Imposter, Ditto has the foe's moves by the time of the first request.
+        "moves": ["transform"] if details.species == "ditto" else entry["moves"],
         "level": details.level,
         "gender": details.gender,
         "ability": entry.get("baseAbility") or entry.get("ability"),

@@ -154,8 +154,9 @@ class _Finder:
         self.end_round()
         if mon := self.occupant(event[1]):
             if mon.free and event[0] == "move":
-                point, held = self.turn_points[event[1][:2]], "lockedmove" in "".join(event[4:])
-                point.locks[point.entries.index(mon.entry)] = move_id(event[2]) if held else ""
+                point, move = self.turn_points[event[1][:2]], move_id(event[2])
+                held = move == "struggle" or "lockedmove" in "".join(event[4:])
+                point.locks[point.entries.index(mon.entry)] = move if held else ""
             mon.free = False
             self.mover[event[1][:2]] = PLACES[event[1][:3]][1]
 

@@ -23,7 +23,7 @@ _BATON_PASSED = frozenset(
     {"substitute", "confusion", "leechseed", "focusenergy", "curse", "ingrain", "aquaring", "embargo"}
     | {"healblock", "magnetrise", "perish", "gastroacid", "taunt", "throatchop", "noretreat"}
 )
-_COPIED_PP = 5
+COPIED_PP = 5
 
 
 class Tracker:
@@ -151,7 +151,7 @@ class Tracker:
         if leaving and leaving.stay.revived:
             mon = leaving
         elif mon is None:
-            mon = party.identify(state.dex, side, name, details)
+            mon = party.identify(state.dex, side, slot, name, details)
             mon = _see_through(side, mon, max_hp) if self._has_sets(id) else mon
         passed = leaving.stay if leaving and leaving is state.mover and event[0] == "switch" else None
         if leaving:
@@ -196,7 +196,7 @@ class Tracker:
         side, details = self.state.sides[id], parse_details(event[2])
         apparent, shown = side.party[slot], self.state.dex.species(details.species)
         if apparent and apparent.species.family != shown.family:
-            real = party.identify(self.state.dex, side, nickname(event[1]), details)
+            real = party.identify(self.state.dex, side, slot, nickname(event[1]), details)
             party.unmask(side, slot, real, self._before_entry.get(apparent) or party.remember(apparent))
             party.learn_details(self.state.dex, real, nickname(event[1]), details)
 
@@ -209,8 +209,8 @@ class Tracker:
         moves = party.starting_moves(self.state.dex, told) if told else model.moves
         if mon.stay.own_moves is None:
             mon.stay.own_moves = mon.moves
-        limit = _COPIED_PP if self.state.header.generation >= 5 else 64
-        mon.moves = [MoveSlot(s.move, min(_COPIED_PP, s.max_pp), min(limit, s.max_pp)) for s in moves]
+        limit = COPIED_PP if self.state.header.generation >= 5 else 64
+        mon.moves = [MoveSlot(s.move, min(COPIED_PP, s.max_pp), min(limit, s.max_pp)) for s in moves]
         mon.moves_complete = bool(told) or model.moves_complete
         mon.species, mon.stay.types, mon.stay.boosts = (
             model.species,

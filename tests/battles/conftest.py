@@ -1,0 +1,42 @@
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from rlkit_converters.showdown import Embedder
+from tests.battles.logs import REPOSITORY
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("RLKIT_DATA_CACHE", str(tmp_path_factory.getbasetemp() / "battle-cache"))
+
+
+@pytest.fixture(scope="session")
+def full() -> Embedder:
+    return Embedder("full")
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    folder = REPOSITORY.parent / "shared" / "battles"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/battles")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def simulated(shared, tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("simulated")
+    with tarfile.open(shared / "simulated.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "simulated"
+
+
+@pytest.fixture(scope="session")
+def simulator() -> None:
+    probe = ["node", "-e", "require.resolve('pokemon-showdown')"]
+    if not shutil.which("node") or subprocess.run(probe, cwd=REPOSITORY, capture_output=True).returncode:
+        pytest.skip("needs node, with pokemon-showdown on NODE_PATH")

@@ -1,0 +1,111 @@
+"""`train battle`: a masked policy, with heads for the outcome and for what the turn will bring."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from rlkit_data import Dataset
+from rlkit_schemas import Schema
+from rlkit_trainers import imitation
+from rlkit_trainers.actions import DiscreteActions
+from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.battle.analysis import analyze_algorithm
+from rlkit_trainers.battle.network import BattleNetwork
+from rlkit_trainers.config import Config, setting
+from rlkit_trainers.optimizer import Optimizer
+from rlkit_trainers.sampling import require_steps, sample, scan, to_tensors
+
+_FIELDS = (*imitation.FIELDS, "wins", "move_orders", "kos", "switches")
+
+
+@dataclass(frozen=True)
+class BattleConfig(Config):
+    updates: int = 1000
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.1
+    hidden: int = setting(32, "Width of the vector for each Pokemon and move.", low=2)
+    dropout: float = setting(0.2, "Share of the hidden units left out of each update.", high=0.9)
+    win_weight: float = setting(1.0, "Weight of the loss on the outcome.")
+    event_weight: float = setting(0.2, "Weight of each loss on move order, knock-outs and switches.")
+
+
+class Battle(PolicyAlgorithm):
+    """Cross-entropy over the legal actions, plus the weighted losses of the other four heads."""
+
+    name = "battle"
+    config_class = BattleConfig
+    config: BattleConfig
+    group_by = "battle"
+
+    def __init__(self, config: BattleConfig, schema: Schema) -> None:
+        super().__init__(config, schema)
+        self.network = BattleNetwork(schema, config.hidden, config.dropout)
+        self.actions = DiscreteActions(schema)
+        self.optimizer = Optimizer(self.parameters(), config)
+
+    def prepare(self, dataset: Dataset) -> None:
+        self.network.measure(
+            torch.cat([batch["states"] for batch in sample(dataset, ["states"], self.device)])
+        )
+
+    def batches(self, dataset: Dataset, seed: int) -> Batches:
+        return dataset.transitions(
+            self.config.batch_size, seed=seed, fields=_FIELDS, keep="all", device=self.device
+        )
+
+    def update(self, batch: Batch) -> dict[str, torch.Tensor]:
+        scalars = self._summary(self._totals(batch))
+        self.optimizer.step(scalars["loss"])
+        return {name: value.detach() for name, value in scalars.items()}
+
+    def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
+        return self.network(states).actions
+
+    def forecast(self, states: States) -> dict[str, torch.Tensor]:
+        """Probabilities for the fields `wins`, `move_orders`, `kos` and `switches`."""
+        outputs = self.network(states)
+        binary = {name: getattr(outputs, name).sigmoid() for name in ("wins", "kos", "switches")}
+        return binary | {"move_orders": outputs.move_orders.softmax(dim=1)}
+
+    def assess(self, dataset: Dataset) -> dict[str, float]:
+        batches = [self._totals(to_tensors(batch, self.device)) for batch in scan(dataset, _FIELDS)]
+        totals = {name: torch.stack([batch[name] for batch in batches]).sum(dim=0) for name in batches[0]}
+        require_steps(int(totals["accuracy"][1]), "a known action")
+        return {name: float(value) for name, value in self._summary(totals).items()}
+
+    def report(self, dataset: Dataset) -> dict[str, Any]:
+        return analyze_algorithm(self, dataset) | self.assess(dataset)
+
+    def _totals(self, batch: Batch) -> dict[str, torch.Tensor]:
+        """For each metric, its sum over the steps that have its label, and their number."""
+        outputs, labels = self.network(batch["states"]), imitation.teacher_labels(batch, self.actions)
+        wins, orders = batch["wins"], batch["move_orders"]
+        binary = nn.functional.binary_cross_entropy_with_logits
+        always = torch.ones_like(labels.usable)
+        order_loss = nn.functional.cross_entropy(
+            outputs.move_orders, orders, ignore_index=-1, reduction="none"
+        )
+        per_step = {
+            "accuracy": (labels.hits(outputs.actions.detach()), labels.usable),
+            "policy_loss": (labels.cross_entropy(outputs.actions), labels.usable),
+            # A tie, or a log without a result, has no winner to learn.
+            "win_loss": (binary(outputs.wins, (wins > 0).float(), reduction="none"), wins != 0),
+            "move_order_loss": (order_loss, orders >= 0),
+            "ko_loss": (binary(outputs.kos, batch["kos"], reduction="none").sum(dim=1), always),
+            "switch_loss": (binary(outputs.switches, batch["switches"], reduction="none").sum(dim=1), always),
+        }
+        return {
+            name: torch.stack([(values * counted).sum().float(), counted.sum().float()])
+            for name, (values, counted) in per_step.items()
+        }
+
+    def _summary(self, totals: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        means = {name: total / count.clamp(min=1) for name, (total, count) in totals.items()}
+        events = means["move_order_loss"] + means["ko_loss"] + means["switch_loss"]
+        extras = self.config.win_weight * means["win_loss"] + self.config.event_weight * events
+        return means | {"loss": means["policy_loss"] + extras}
+
+
+ALGORITHM = Battle

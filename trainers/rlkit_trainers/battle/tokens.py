@@ -1,0 +1,80 @@
+"""Gathers the features of like things, such as every move, by their names, so that they share weights."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import torch
+from torch import nn
+
+_NESTED = re.compile(r"(move|vs)\.\d\.")
+_CATEGORY_WIDTH = 8
+_ID_DROPOUT = 0.5  # Ids single out a battle, and would otherwise be learnt by heart.
+
+
+class Tokens(nn.Module):
+    """One vector for each thing that `template` names, from the features that start with its name.
+
+    With the template "{}.{}." and the axes (own, foe) and (1, ..., 6), `own.3.hp` is the column "hp" of
+    one of twelve things. A feature that the dataset lacks reads as 0.
+
+    Args:
+        places: each feature's index in a state.
+        categories: the highest value of each column that holds an id instead of a quantity.
+    """
+
+    index: torch.Tensor
+    centre: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(
+        self,
+        places: Mapping[str, int],
+        template: str,
+        axes: Sequence[Sequence[object]],
+        categories: Mapping[str, int],
+        width: int,
+    ) -> None:
+        super().__init__()
+        prefixes = [template.format(*labels) for labels in product(*axes)]
+        rests = (name[len(prefix) :] for prefix in prefixes for name in places if name.startswith(prefix))
+        columns = sorted(
+            {rest for rest in rests if not _NESTED.match(rest)}, key=lambda c: (c not in categories, c)
+        )
+        self.names = {prefix + column for prefix in prefixes for column in columns}
+        # Index -1 is the 0 that `BattleNetwork` appends to each state. It keeps every layer's input non-empty.
+        index = [[*(places.get(prefix + column, -1) for column in columns), -1] for prefix in prefixes]
+        self.shape = tuple(map(len, axes))
+        self.register_buffer("index", torch.tensor(index), persistent=False)
+        self.highest = [categories[column] for column in columns if column in categories]
+        self.embeddings = nn.ModuleList(
+            nn.Embedding(highest + 2, _CATEGORY_WIDTH) for highest in self.highest
+        )
+        for embedding in self.embeddings.parameters():
+            nn.init.zeros_(embedding)  # An id that training never met then means nothing.
+        quantities = len(index[0]) - len(self.highest)
+        self.register_buffer("centre", torch.zeros(quantities))
+        self.register_buffer("spread", torch.ones(quantities))
+        self.linear = nn.Linear(quantities + _CATEGORY_WIDTH * len(self.highest), width)
+
+    def measure(self, states: torch.Tensor) -> None:
+        quantities = self._split(states)[1].flatten(0, 1)
+        self.centre.copy_(quantities.mean(dim=0))
+        self.spread.copy_(quantities.std(dim=0, correction=0).clamp(min=0.3))
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        """[B, *axes, width] from states [B, features + 1]."""
+        ids, quantities = self._split(states)
+        parts = [(quantities - self.centre) / self.spread]
+        for column, (embedding, highest) in enumerate(zip(self.embeddings, self.highest, strict=True)):
+            id = ids[..., column].long()
+            vectors = embedding(torch.where(id > highest, 0, id).clamp(min=-1) + 1)  # 0 is "unknown".
+            parts.append(nn.functional.dropout1d(vectors, _ID_DROPOUT, self.training))
+        return self.linear(torch.cat(parts, dim=-1)).reshape(
+            len(states), *self.shape, self.linear.out_features
+        )
+
+    def _split(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        values = states[:, self.index]
+        ids, quantities = values[..., : len(self.highest)], values[..., len(self.highest) :]
+        return ids, quantities.sign() * quantities.abs().log1p()
