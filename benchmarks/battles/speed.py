@@ -17,7 +17,15 @@ from pathlib import Path
 
 from poke_env.battle import Battle, DoubleBattle
 
-from rlkit_converters.showdown import BattleIterator, BattleRecord, Embedder, to_episode
+from rlkit_converters.showdown import (
+    BattleIterator,
+    BattleRecord,
+    Embedder,
+    choices,
+    protocol,
+    teams,
+    to_episode,
+)
 from rlkit_converters.showdown.protocol import SIDES
 
 FULL = Embedder("full")
@@ -78,6 +86,10 @@ def suits_poke_env(text: str) -> bool:
 
 
 def rate(work: Callable[[str], None], texts: list[str]) -> float:
+    for module in (choices, protocol, teams):  # No pass may profit from having seen these very lines.
+        for member in vars(module).values():
+            if hasattr(member, "cache_clear"):
+                member.cache_clear()
     start = time.process_time()
     for text in texts:
         work(text)

@@ -102,7 +102,7 @@ def _parse_json(text: str) -> dict[str, Any]:
 def _as_lines(value: object, field: str) -> list[str]:
     if isinstance(value, str):
         return _lines(value)
-    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+    if isinstance(value, list) and set(map(type, value)) <= {str}:
         return value
     raise FormatError(f"field '{field}' is neither text nor a list of lines. Save the log again.")
 

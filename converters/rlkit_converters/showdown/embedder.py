@@ -11,7 +11,7 @@ from rlkit_converters.showdown.dex import LATEST_GENERATION
 from rlkit_converters.showdown.features.blocks import Block
 from rlkit_converters.showdown.features.engineered import engineered_blocks
 from rlkit_converters.showdown.features.raw import raw_blocks
-from rlkit_converters.showdown.features.snapshot import SNAPSHOT_SIZE, Snapshots, take_snapshot
+from rlkit_converters.showdown.features.snapshot import SNAPSHOT_BYTES, Snapshots, take_snapshot
 from rlkit_converters.showdown.features.tables import load_tables
 from rlkit_converters.showdown.state import BattleState
 from rlkit_data.errors import FormatError
@@ -51,25 +51,25 @@ class Embedder:
         return self.embed_snapshots([self.snapshot(state)], state.header.generation)[0]
 
     @staticmethod
-    def snapshot(state: BattleState) -> list[float]:
+    def snapshot(state: BattleState) -> bytes:
         """What `embed_snapshots` needs of a state, which is about to change."""
         return take_snapshot(state)
 
-    def embed_snapshots(self, snapshots: Sequence[Sequence[float]], generation: int) -> np.ndarray:
+    def embed_snapshots(self, snapshots: Sequence[bytes], generation: int) -> np.ndarray:
         """[T, len(self)] float32. Many at once is far cheaper than `embed` on each."""
         blocks = _blocks(snapshots, generation, self._engineered)
         values = np.concatenate([block.values() for block in blocks], axis=1)
         return values if self._columns is None else values.take(self._columns, axis=1)
 
 
-def _blocks(rows: Sequence[Sequence[float]], generation: int, engineered: bool) -> list[Block]:
+def _blocks(rows: Sequence[bytes], generation: int, engineered: bool) -> list[Block]:
     snapshots, tables = Snapshots(rows), load_tables(generation)
     return raw_blocks(snapshots, tables) + (engineered_blocks(snapshots, tables) if engineered else [])
 
 
 @cache
 def _names(engineered: bool) -> tuple[str, ...]:
-    blocks = _blocks([[0] * SNAPSHOT_SIZE], LATEST_GENERATION, engineered)
+    blocks = _blocks([bytes(SNAPSHOT_BYTES)], LATEST_GENERATION, engineered)
     return tuple(name for block in blocks for name in block.names)
 
 

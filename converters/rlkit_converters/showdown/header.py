@@ -68,8 +68,6 @@ def read_header(
             f"it is a {_UNSUPPORTED.get(game_type, game_type)} battle, and only singles and doubles "
             "are supported. Leave it out."
         )
-    if [event[0] for event in events].count("start") > 1:
-        raise FormatError("it holds several battles, one after another. Save each in a file of its own.")
 
     format = to_id(format or facts.get("tier", "")) or UNKNOWN
     named = _GENERATION.match(format)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from rlkit_converters.showdown.choices import MOVE, SWITCH, TEAM_PREVIEW
 from rlkit_converters.showdown.header import read_header
@@ -120,7 +119,7 @@ def _adopt(state: BattleState, members: list[Pokemon], request: Request) -> None
             mon.moves = [MoveSlot(state.dex.move(id), COPIED_PP, COPIED_PP) for id in ids]
             mon.moves_complete = True
         if not transformed and mon.set and told.stats and told.stats != mon.set.stats:
-            mon.set, mon.stats_by_forme = replace(mon.set, stats=told.stats), {}
+            mon.set, mon.stats_by_forme = mon.set._replace(stats=told.stats), {}
     for mon, active in zip(members, request.get("active", ()), strict=False):
         for offered in active["moves"] if active else ():
             if "pp" in offered and (slot := mon.move_slot(offered["id"])):

@@ -50,18 +50,18 @@ def reveal(mon: Pokemon, move: Move) -> MoveSlot | None:
 def on_hit(state: BattleState, target: Pokemon) -> None:
     """Outrage and Rollout hold their user to another turn only if they hit."""
     mon, move = state.mover, state.move
-    if mon and mon is not target and mon.stay.last_move == move.id:
-        longest = 3 if "rampage" in move.traits else 5 if move.id in _ROLLING else 0
-        if mon.stay.streak < longest:
-            mon.stay.locking = move.id
+    longest = 3 if "rampage" in move.traits else 5 if move.id in _ROLLING else 0
+    if longest and mon and mon is not target and mon.stay.last_move == move.id and mon.stay.streak < longest:
+        mon.stay.locking = move.id
 
 
 def _move(state: BattleState, mon: Pokemon, event: Event) -> None:
     stay, move = mon.stay, base_move(state, mon, event[2])
     state.mover, state.move = mon, move or state.dex.move(move_id(event[2]))
     source = tag(event, "[from]") if len(event) > 4 else None
-    stay.volatiles.pop("destinybond", None)
-    stay.volatiles.pop("glaiverush", None)
+    if stay.volatiles:
+        stay.volatiles.pop("destinybond", None)
+        stay.volatiles.pop("glaiverush", None)
     if move is None:
         mon.pp_doubt += 1
         stay.last_move = ""

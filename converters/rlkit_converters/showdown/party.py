@@ -1,15 +1,31 @@
 """Who is in a party and where: team preview, switches, and seeing through Illusion."""
 
 from collections.abc import Sequence
-from copy import copy
+from operator import attrgetter
+from typing import Any
 
 from rlkit_converters.showdown.dex import Dex
 from rlkit_converters.showdown.protocol import Details
 from rlkit_converters.showdown.state import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
-from rlkit_converters.showdown.teams import PokemonSet, Team, compute_stats
+from rlkit_converters.showdown.teams import PokemonSet, Team, compute_hp
 
 _CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
 _MAX_PARTY = 24  # Showdown's own limit.
+# What a disguise can leave on its model, besides moves.
+_TRACES = (
+    "hp",
+    "max_hp",
+    "status",
+    "item",
+    "ability",
+    "lasting_ability",
+    "tera_type",
+    "terastallized",
+    "revealed",
+)
+_read_traces = attrgetter(*_TRACES)
+
+Memory = tuple[tuple[Any, ...], list[int]]  # A Pokemon's traces, and the PP of its moves.
 
 
 def from_details(dex: Dex, details: Details, name: str = "") -> Pokemon:
@@ -18,9 +34,10 @@ def from_details(dex: Dex, details: Details, name: str = "") -> Pokemon:
 
 
 def from_set(dex: Dex, known: PokemonSet) -> Pokemon:
-    mon = from_details(dex, Details(known.species, known.level, known.gender, ""), known.name)
+    species = dex.species(known.species)
+    mon = Pokemon(known.name, species, species, known.level, known.gender)
     learn_set(dex, mon, known)
-    mon.hp = mon.max_hp = max(compute_stats(dex, mon.species, mon.level, known)[0], 1)
+    mon.hp = mon.max_hp = max(compute_hp(mon.species, mon.level, known), 1)
     return mon
 
 
@@ -71,8 +88,11 @@ def line_up(side: Side, picks: int | None, order: Sequence[int] | None) -> None:
 def identify(dex: Dex, side: Side, slot: int, name: str, details: Details) -> Pokemon:
     """The Pokemon that enters a slot with this name and these details; a new one if there is none."""
     family = dex.species(details.species).family
+    kin = [mon for mon in side.roster if mon.lasting_species.family == family]
+    if len(kin) == 1 and kin[0] not in side.party[: side.slots]:
+        return kin[0]
     on_field = side.active
-    candidates = [mon for mon in side.roster if mon.lasting_species.family == family and mon not in on_field]
+    candidates = [mon for mon in kin if mon not in on_field]
     if side.ordered:
         candidates = [mon for mon in candidates if mon in side.party]
     namesakes = [mon for mon in candidates if mon.name == name]
@@ -111,33 +131,32 @@ def bring_in(side: Side, slot: int, mon: Pokemon) -> None:
     side.party[slot] = mon
 
 
-def remember(mon: Pokemon) -> Pokemon:
-    """A copy to go back to, should what enters under this name turn out to be a disguise."""
-    before = copy(mon)
-    before.moves = [MoveSlot(slot.move, slot.pp, slot.max_pp) for slot in mon.moves]
-    return before
+def remember(mon: Pokemon) -> Memory:
+    """What to go back to, should the Pokemon that enters under this name turn out to be a disguise."""
+    return _read_traces(mon), [slot.pp for slot in mon.moves]
 
 
-def unmask(side: Side, slot: int, real: Pokemon, before: Pokemon) -> None:
-    """Move what happened since `before` from the slot's apparent occupant to the `real` one."""
+def unmask(side: Side, slot: int, real: Pokemon, memory: Memory) -> None:
+    """Move what happened since `memory` from the slot's apparent occupant to the `real` one."""
     apparent = side.party[slot]
     if apparent is None or apparent is real:
         return
-    for seen in apparent.moves:
-        earlier, own = before.move_slot(seen.move.id), real.move_slot(seen.move.id)
-        spent = (earlier.pp if earlier else seen.max_pp) - seen.pp
-        if own:
+    before, earlier_pp = dict(zip(_TRACES, memory[0], strict=True)), memory[1]
+    for index, seen in enumerate(apparent.moves):
+        spent = (earlier_pp[index] if index < len(earlier_pp) else seen.max_pp) - seen.pp
+        if own := real.move_slot(seen.move.id):
             own.pp = max(own.pp - spent, 0)
         elif spent and not real.moves_complete:
             real.moves.append(MoveSlot(seen.move, seen.max_pp - spent, seen.max_pp))
-    if apparent.item != before.item:
+        seen.pp += spent
+    if apparent.item != before["item"]:
         real.item = apparent.item
-    if apparent.terastallized and not before.terastallized:
+    if apparent.terastallized and not before["terastallized"]:
         real.terastallized, real.tera_type = True, apparent.tera_type
     real.hp, real.max_hp, real.status = apparent.hp, apparent.max_hp, apparent.status
     real.stay, real.revealed = apparent.stay, True
     real.learn_ability("illusion")
-    for name in Pokemon.__slots__:
-        setattr(apparent, name, getattr(before, name))
-    apparent.stay = Stay()
+    for name, value in before.items():
+        setattr(apparent, name, value)
+    apparent.moves, apparent.stay = apparent.moves[: len(earlier_pp)], Stay()
     bring_in(side, slot, real)

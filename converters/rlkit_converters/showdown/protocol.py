@@ -16,8 +16,10 @@ OPPONENT = {"p1": "p2", "p2": "p1"}
 # Side and slot of a Pokemon on the field, by the first three characters of its ident.
 PLACES = {"p1a": ("p1", 0), "p1b": ("p1", 1), "p2a": ("p2", 0), "p2b": ("p2", 1)}
 
-CHAT = frozenset({"c", "c:", "chat"})
-_ROOM_EVENTS = CHAT | {
+HEALTH_AT = {"switch": 3, "drag": 3, "-damage": 2, "-heal": 2, "-sethp": 2}
+
+_ROOM_EVENTS = {
+    *("c", "c:", "chat"),
     *("j", "J", "join", "l", "L", "leave", "n", "N", "name", "title", "init", "deinit", "t:", ":", "badge"),
     *("raw", "html", "uhtml", "uhtmlchange", "inactive", "inactiveoff", "error", "debug", "seed"),
 }
@@ -51,19 +53,17 @@ def parse_events(lines: Iterable[str]) -> list[Event]:
     events: list[Event] = []
     stream = iter(lines)
     for line in stream:
-        line = line.strip(" \t\r\n")
-        if line.startswith("|split|"):
-            private, public = next(stream, "").strip(), next(stream, "").strip()
-            line = private or public
-        if line[:1] == "|":
-            event = tuple(line[1:].split("|"))
-            kind = event[0]
-            if len(event) < _LENGTHS.get(kind, 0):
-                if not any(rest.strip() for rest in stream):
-                    break  # The log was cut off in its last line.
+        parts = line.strip(" \t\r\n").split("|")
+        if parts[0] or len(parts) == 1:
+            continue
+        if parts[1] == "split":
+            private, public = next(stream, ""), next(stream, "")
+            events += parse_events([private if private.strip() else public])
+        elif len(parts) <= _LENGTHS.get(parts[1], 0):
+            if any(rest.strip() for rest in stream):  # Otherwise the log was cut off in its last line.
                 raise FormatError(f"the line '{line[:80]}' is incomplete. Save the log again.")
-            if kind not in _ROOM_EVENTS and (kind or len(event) == 1):
-                events.append(event)
+        elif parts[1] not in _ROOM_EVENTS and (parts[1] or len(parts) == 2):
+            events.append(tuple(parts[1:]))
     return events
 
 
@@ -123,8 +123,15 @@ def parse_health(health: str) -> tuple[int, int, str]:
     return int(match[1]), int(match[2] or 0), match[3] or ""
 
 
+def public_event(event: Event) -> Event:
+    """An event of one of the kinds in `HEALTH_AT`, as the opponent sees it."""
+    parts, at = list(event), HEALTH_AT[event[0]]
+    parts[at] = _public_health(parts[at])
+    return tuple(parts)
+
+
 @lru_cache(maxsize=1 << 16)
-def public_health(health: str) -> str:
+def _public_health(health: str) -> str:
     """Health as the opponent sees it: in percent, rounded up, and 100 only when full."""
     hp, max_hp, status = parse_health(health)
     if not hp:

@@ -12,12 +12,13 @@ from typing import Any
 from rlkit_converters.showdown.archives import unpack
 from rlkit_converters.showdown.containers import parse_container
 from rlkit_converters.showdown.header import Header, read_header
-from rlkit_converters.showdown.protocol import CHAT, SIDES, Event, nickname, parse_events, to_id
+from rlkit_converters.showdown.protocol import SIDES, Event, nickname, parse_events, to_id
 from rlkit_converters.showdown.teams import Team, TeamSource, parse_team
 from rlkit_converters.showdown.timeline import Timeline, build_timeline
 from rlkit_data.errors import FormatError
 
 MAX_LINES = 200_000
+_CHAT_LINE = re.compile(r"\n(\|(?:c|c:|chat)\|[^\r\n]*)")
 _ROOM = re.compile(r">battle-([\w-]+)")
 
 
@@ -80,28 +81,35 @@ class BattleRecord:
             battle, format: used in place of what the lines say.
             ratings: by side, used where the `|player|` lines have none.
         """
-        lines = ("\n".join([lines] if isinstance(lines, str) else lines)).split("\n")
+        text = "\n".join([lines] if isinstance(lines, str) else lines)
+        lines = text.split("\n", MAX_LINES)
         if len(lines) > MAX_LINES:
             raise FormatError(f"it has over {MAX_LINES:,} lines, which is the limit for one battle.")
         events = parse_events(lines)
-        requested, orders = _read_requests([event for event in events if event[0] == "request"])
-        events = [event for event in events if event[0] != "request"]
+        rare = [event for event in events if event[0] in ("request", "player", "win", "tie", "start")]
+        requested, orders = _read_requests([event for event in rare if event[0] == "request"])
+        if any(event[0] == "request" for event in rare):
+            events = [event for event in events if event[0] != "request"]
+        if rare.count(("start",)) > 1:
+            raise FormatError("it holds several battles, one after another. Save each in a file of its own.")
         given = {side: parse_team(team) for side, team in (teams or {}).items() if team}
         if not set(given) <= set(SIDES):
             raise FormatError(f"teams are given for {sorted(given)}. Key them by 'p1' and 'p2'.")
         header = read_header(events, format, ratings)
         room = _ROOM.search("\n".join(lines[:4]))
-        inputs = list(input_log)
-        choices = {side: [i[4:].strip() for i in inputs if i.startswith(f">{side} ")] for side in SIDES}
+        choices: dict[str, list[str]] = {}
+        for line in input_log:
+            if line[:4] in (">p1 ", ">p2 "):
+                choices.setdefault(line[1:3], []).append(line[4:].strip())
         return cls(
             battle=(battle or (room[1] if room else _digest(events))).removeprefix("battle-"),
             header=header,
             events=events,
-            winner=_find_winner(events),
+            winner=_find_winner(rare),
             teams=requested | given,
-            choices={side: made for side, made in choices.items() if made},
+            choices=choices,
             orders={side: order for side, order in orders.items() if side not in given},
-            chat=[line.strip() for line in lines if line[:2] == "|c" and line.split("|", 2)[1] in CHAT],
+            chat=_CHAT_LINE.findall(f"\n{text}"),
         )
 
     @cached_property

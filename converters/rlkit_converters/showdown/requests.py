@@ -55,7 +55,12 @@ class _Builder:
             request["forceSwitch"] = list(self.point.forced)
         else:
             request["active"] = [self.active(mon, index) for index, mon in enumerate(members[: side.slots])]
-        entries = [self.member(mon, index) for index, mon in enumerate(members)]
+        entries = [
+            dict(mon.benched("entry", self.member, mon, index))
+            if mon and index >= side.slots
+            else self.member(mon, index)
+            for index, mon in enumerate(members)
+        ]
         request["side"] = {"id": side.id, "pokemon": entries}
         if not self.exact or (None in members and side.size is None):
             request["inexact"] = True

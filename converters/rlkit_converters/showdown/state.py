@@ -1,7 +1,8 @@
 """A battle as one viewer knows it. None always means "not known to this viewer"."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from rlkit_converters.showdown.choices import MOVE
 from rlkit_converters.showdown.dex import Dex, Move, Species, load_dex
@@ -11,6 +12,8 @@ from rlkit_converters.showdown.teams import PokemonSet, compute_stats
 
 MOVE_SLOTS = 4
 PARTY_SIZE = 6
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -37,6 +40,7 @@ class Stay:
     revived: bool = False  # It was revived in its slot and is about to be sent out again.
     regenerated: bool = False  # Only some simulator versions log what Regenerator heals.
     types: tuple[str, ...] | None = None  # Set by moves such as Soak.
+    memos: dict[str, tuple[tuple[Any, ...], Any]] = field(default_factory=dict)  # See `Pokemon.benched`.
     own_moves: list[MoveSlot] | None = None  # Put aside by Transform or Mimic.
 
 
@@ -76,6 +80,17 @@ class Pokemon:
         if self.terastallized and self.tera_type and self.tera_type != "stellar":
             return (self.tera_type,)
         return self.species.types if self.stay.types is None else self.stay.types
+
+    def benched(self, name: str, compute: Callable[..., T], *arguments: Any) -> T:
+        """`compute(*arguments)`, reused for as long as the Pokemon waits unchanged on the bench.
+
+        Most of a party does at most decisions, so this halves the cost of describing them.
+        """
+        changeable = (self.hp, self.status, self.species, self.set, self.item, self.ability)
+        memo = self.stay.memos.get(name)
+        if memo is None or memo[0] != changeable:
+            memo = self.stay.memos[name] = (changeable, compute(*arguments))
+        return memo[1]
 
     def move_slot(self, id: str) -> MoveSlot | None:
         for slot in self.moves:
@@ -126,6 +141,9 @@ class BattleState:
         self.viewer = viewer
         self.sides = {side: Side(side, header.slots) for side in SIDES}
         self.own, self.foe = self.sides[viewer], self.sides[OPPONENT[viewer]]
+        self._places = {
+            ident: (self.sides[side], slot) for ident, (side, slot) in PLACES.items() if slot < header.slots
+        }
         self.started = False
         self.turn = 0
         self.kind = MOVE  # Of the decision at hand.
@@ -137,9 +155,8 @@ class BattleState:
 
     def pokemon(self, ident: str) -> Pokemon | None:
         """The Pokemon that `p1a: Rex` (by its slot) or `p1: Rex` (by its name) refers to."""
-        if place := PLACES.get(ident[:3]):
-            party = self.sides[place[0]].party
-            return party[place[1]] if place[1] < len(party) else None
+        if place := self._places.get(ident[:3]):
+            return place[0].party[place[1]] if self.started else None
         side = self.sides.get(ident[:2])
         return side.named(nickname(ident)) if side else None
 

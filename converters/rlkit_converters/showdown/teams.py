@@ -1,8 +1,9 @@
 """Pokemon sets, read from JSON, from Showdown's packed format or from a request."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from rlkit_converters.showdown.dex import STATS, Dex, Species
 from rlkit_converters.showdown.protocol import move_id, nickname, parse_details, parse_health, to_id
@@ -12,8 +13,7 @@ _TYPICAL_EVS = (85,) * 6
 _PERFECT_IVS = (31,) * 6
 
 
-@dataclass(frozen=True, slots=True)
-class PokemonSet:
+class PokemonSet(NamedTuple):
     """What a player decided about one Pokemon before the battle. Everything but `name` is an id."""
 
     name: str
@@ -60,12 +60,20 @@ def compute_stats(dex: Dex, species: Species, level: int, known: PokemonSet | No
         (2 * base + iv + ev // 4) * level // 100 + 5
         for base, iv, ev in zip(species.base_stats, ivs, evs, strict=True)
     ]
-    stats[0] = 1 if species.id == "shedinja" else stats[0] + level + 5
+    stats[0] = compute_hp(species, level, known)
     raised, lowered = dex.natures.get(known.nature if known else "", (-1, -1))
     if raised > 0:
         stats[raised] = stats[raised] * 110 // 100
         stats[lowered] = stats[lowered] * 90 // 100
     return tuple(stats)
+
+
+def compute_hp(species: Species, level: int, known: PokemonSet | None) -> int:
+    if known and known.stats:
+        return known.stats[0]
+    evs, ivs = (known.evs, known.ivs) if known and known.evs else (_TYPICAL_EVS, _PERFECT_IVS)
+    hp = (2 * species.base_stats[0] + ivs[0] + evs[0] // 4) * level // 100 + level + 10
+    return 1 if species.id == "shedinja" else hp
 
 
 def _from_json(entry: Mapping[str, Any]) -> PokemonSet:
@@ -76,7 +84,7 @@ def _from_json(entry: Mapping[str, Any]) -> PokemonSet:
     return PokemonSet(
         name=str(entry.get("name") or species).strip(),
         species=to_id(species),
-        moves=tuple(move_id(move) for move in entry["moves"] if move),
+        moves=tuple(map(move_id, filter(None, entry["moves"]))),
         item=_optional_id(entry.get("item")),
         ability=_optional_id(entry.get("ability")),
         level=min(max(int(entry.get("level") or 100), 1), 9999),
@@ -85,7 +93,9 @@ def _from_json(entry: Mapping[str, Any]) -> PokemonSet:
         nature=_optional_id(entry.get("nature")),
         evs=_per_stat(entry["evs"], 0) if entry.get("evs") else None,
         ivs=_per_stat(entry.get("ivs") or {}, 31),
-        stats=_per_stat(stats, 0) if all(isinstance(stats.get(stat), int) for stat in STATS) else None,
+        stats=_per_stat(stats, 0)
+        if stats and all(isinstance(stats.get(stat), int) for stat in STATS)
+        else None,
     )
 
 
@@ -124,7 +134,12 @@ def _unpack(packed: str) -> PokemonSet:
 
 
 def _per_stat(values: Mapping[str, Any], default: int) -> tuple[int, ...]:
-    return tuple([min(max(int(values.get(stat, default)), 0), 0xFFFF) for stat in STATS])
+    return _as_numbers(*map(values.get, STATS, repeat(default)))
+
+
+@lru_cache(maxsize=1 << 10)
+def _as_numbers(*values: Any) -> tuple[int, ...]:
+    return tuple(min(max(int(value), 0), 0xFFFF) for value in values)
 
 
 def _optional_id(name: str | None) -> str:

@@ -75,7 +75,7 @@ def _attach_choices(timeline: Timeline, side: str, choices: Sequence[str]) -> No
         try:
             if point.kind == TEAM_PREVIEW:
                 timeline.orders[side] = [position - 1 for position in parse_team_choice(choice)]
-            else:
+            elif point.answers or point.kind == SWITCH:
                 timeline.arrivals.update(_arrivals(point, choice))
         except FormatError:
             timeline.misfits[side] = choice
@@ -101,6 +101,9 @@ class _Finder:
         self.generation = header.generation
         self.points: dict[str, list[DecisionPoint]] = {side: [] for side in SIDES}
         self.field: dict[str, list[_Occupant | None]] = {side: [None] * header.slots for side in SIDES}
+        self.places = {
+            ident: (self.field[s], slot) for ident, (s, slot) in PLACES.items() if slot < header.slots
+        }
         self.turn_points: dict[str, DecisionPoint] = {}
         # Forced switches that were asked for together, and the position at which they were.
         self.round: dict[str, DecisionPoint] = {}
@@ -109,8 +112,8 @@ class _Finder:
         self.mover = dict.fromkeys(SIDES, 0)
 
     def occupant(self, ident: str) -> _Occupant | None:
-        side, slot = PLACES.get(ident[:3], ("p1", 2))
-        return self.field[side][slot] if slot < len(self.field[side]) else None
+        place = self.places.get(ident[:3])
+        return place[0][place[1]] if place else None
 
     def add(self, side: str, kind: str, position: int) -> DecisionPoint:
         point = DecisionPoint(kind, position, [mon.entry if mon else -1 for mon in self.field[side]])
@@ -192,9 +195,9 @@ class _Finder:
             self.field[event[1][:2]].reverse()
 
     def on_switch(self, index: int, event: Event) -> None:
-        side, slot = PLACES.get(event[1][:3], ("p1", 2))
-        if slot >= len(self.field[side]):
+        if event[1][:3] not in self.places:
             raise FormatError(f"'|{event[0]}|{event[1]}' names a slot that this game type lacks.")
+        side, slot = PLACES[event[1][:3]]
         leaving = self.field[side][slot]
         if leaving and event[0] == "switch":
             if leaving.free and not self.turn_over:

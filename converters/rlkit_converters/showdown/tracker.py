@@ -7,23 +7,24 @@ from rlkit_converters.showdown.effects import FIELD_HANDLERS, POKEMON_HANDLERS, 
 from rlkit_converters.showdown.header import Header
 from rlkit_converters.showdown.moves import MOVE_HANDLERS
 from rlkit_converters.showdown.protocol import (
+    HEALTH_AT,
     PLACES,
     Event,
     nickname,
     parse_details,
     parse_health,
-    public_health,
+    public_event,
 )
 from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon, Side, Stay
 from rlkit_converters.showdown.teams import PokemonSet, Team, parse_team
 from rlkit_data.errors import FormatError
 
-_HEALTH_AT = {"switch": 3, "drag": 3, "-damage": 2, "-heal": 2, "-sethp": 2}
 _BATON_PASSED = frozenset(
     {"substitute", "confusion", "leechseed", "focusenergy", "curse", "ingrain", "aquaring", "embargo"}
     | {"healblock", "magnetrise", "perish", "gastroacid", "taunt", "throatchop", "noretreat"}
 )
 COPIED_PP = 5
+_LAST_TURN = 1_000_000
 
 
 class Tracker:
@@ -43,7 +44,7 @@ class Tracker:
         self._teams = teams
         self._open_sides = open_sides
         self._previewed = False
-        self._before_entry: dict[Pokemon, Pokemon] = {}
+        self._before_entry: dict[Pokemon, party.Memory] = {}
         for side in open_sides:
             roster = [party.from_set(self.state.dex, known) for known in teams.get(side, ())]
             self.state.sides[side].roster = roster
@@ -54,9 +55,11 @@ class Tracker:
         `arrival` is the true party index of the Pokemon that a switch event brings in, if known.
         """
         kind = event[0]
+        if kind not in _HANDLED:
+            return event
         try:
-            if kind in _HEALTH_AT and event[1][:2] not in self._open_sides:
-                event, arrival = _with_public_health(event), None
+            if kind in HEALTH_AT and event[1][:2] not in self._open_sides:
+                event, arrival = public_event(event), None
             if handler := _POKEMON_HANDLERS.get(kind):
                 if mon := self.state.pokemon(event[1]):
                     handler(self.state, mon, event)
@@ -123,7 +126,7 @@ class Tracker:
 
     def _turn(self, event: Event) -> None:
         state = self.state
-        state.turn, state.mover = int(event[1]), None
+        state.turn, state.mover = min(abs(int(event[1])), _LAST_TURN), None
         for side in state.sides.values():
             for mon in side.active:
                 stay = mon.stay
@@ -175,9 +178,8 @@ class Tracker:
     def _leave(self, mon: Pokemon) -> None:
         mon.leave_field()
         for side in self.state.sides.values():
-            for other in side.active:
-                effects = other.stay.volatiles
-                if mon in effects.values():
+            for other in side.party[: side.slots]:
+                if other and mon in (effects := other.stay.volatiles).values():
                     other.stay.volatiles = {id: value for id, value in effects.items() if value is not mon}
 
     def _faint(self, event: Event) -> None:
@@ -221,11 +223,6 @@ class Tracker:
         mon.stay.volatiles["transform"] = None
 
 
-def _with_public_health(event: Event) -> Event:
-    at = _HEALTH_AT[event[0]]
-    return (*event[:at], public_health(event[at]), *event[at + 1 :])
-
-
 def _see_through(side: Side, apparent: Pokemon, max_hp: int) -> Pokemon:
     """A player tells their own Illusion from its model by the exact HP."""
     if max_hp != apparent.max_hp:
@@ -252,3 +249,4 @@ _FLOW_HANDLERS: dict[str, Callable[[Tracker, Event], None]] = {
     "replace": Tracker._replace,
     "-transform": Tracker._transform,
 }
+_HANDLED = frozenset({"switch", "drag", *_POKEMON_HANDLERS, *_FLOW_HANDLERS, *FIELD_HANDLERS})

@@ -1,11 +1,12 @@
-"""A battle state as one short row of numbers, and a batch of such rows as named arrays.
+"""A battle state as one short row of float32 bytes, and a batch of such rows as named arrays.
 
 Taking a snapshot is the only work done for each decision in Python. Sides are (own, foe), and -1 stands
 for what is absent or not known.
 """
 
+from array import array
 from collections.abc import Sequence
-from itertools import zip_longest
+from struct import Struct
 
 import numpy as np
 
@@ -76,6 +77,10 @@ BATTLE_COLUMNS = (
 )
 
 
+def _filled(columns: Sequence[str], value: float = 0) -> "array[float]":
+    return array("f", [value]) * len(columns)
+
+
 def _places(columns: Sequence[str], prefix: str = "") -> dict[str, int]:
     return {name.removeprefix(prefix): n for n, name in enumerate(columns) if name.startswith(prefix)}
 
@@ -84,16 +89,19 @@ _TYPE, _STATUS, _GENDER = _places(TYPES), _places(STATUSES), {"": 0, "M": 1, "F"
 _BOOST, _EFFECT = _places(SLOT_COLUMNS, "boost."), _places(SLOT_COLUMNS, "effect.")
 _CONDITION, _USED = _places(SIDE_COLUMNS, "condition."), _places(SIDE_COLUMNS, "used.")
 _KIND, _WEATHER, _FIELD = (_places(BATTLE_COLUMNS, p) for p in ("decision.", "weather.", "field."))
-_NO_POKEMON, _EMPTY_SLOT = (-1,) * len(POKEMON_COLUMNS), (-1,) * len(SLOT_COLUMNS)
+_pack_pokemon = Struct(f"{len(POKEMON_COLUMNS)}f").pack
+_NO_POKEMON, _EMPTY_SLOT = _filled(POKEMON_COLUMNS, -1).tobytes(), _filled(SLOT_COLUMNS, -1)
+_SLOT = _places(SLOT_COLUMNS)
+_LAST_MOVE, _FIRST_MOVE = _SLOT["last_move.1"], _SLOT["first_move.1"]
 _SIZES = (2 * PARTY_SIZE * len(POKEMON_COLUMNS), 2 * SLOTS * len(SLOT_COLUMNS), 2 * len(SIDE_COLUMNS))
-SNAPSHOT_SIZE = sum(_SIZES) + len(BATTLE_COLUMNS)
+SNAPSHOT_BYTES = 4 * (sum(_SIZES) + len(BATTLE_COLUMNS))
 
 
 class Snapshots:
     """T snapshots of one generation."""
 
-    def __init__(self, rows: Sequence[Sequence[float]]) -> None:
-        table = np.array(rows, dtype=np.float32).reshape(len(rows), SNAPSHOT_SIZE)
+    def __init__(self, rows: Sequence[bytes]) -> None:
+        table = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), SNAPSHOT_BYTES // 4)
         pokemon, slots, sides, self.battle = np.split(table, np.cumsum(_SIZES), axis=1)
         self.pokemon = pokemon.reshape(-1, 2, PARTY_SIZE, len(POKEMON_COLUMNS))
         self.slots = slots.reshape(-1, 2, SLOTS, len(SLOT_COLUMNS))
@@ -120,22 +128,26 @@ class Snapshots:
         return self.sides[..., [_CONDITION[id] for id in conditions]].any(axis=-1)
 
 
-def take_snapshot(state: BattleState) -> list[float]:
-    row: list[float] = []
-    sides = (state.own, state.foe)
-    for side in sides:
-        for index, mon in zip_longest(range(PARTY_SIZE), _listed(state, side)):
+def take_snapshot(state: BattleState) -> bytes:
+    pokemon: list[bytes] = []
+    slots: list[array[float]] = []
+    for side in (state.own, state.foe):
+        listed = _listed(state, side)
+        fielded = side.active
+        for mon in listed:
             if mon is None:
-                row += _NO_POKEMON
+                pokemon.append(_NO_POKEMON)
+            elif mon in fielded:
+                pokemon.append(_pokemon_row(state, mon, True, True))
             else:
-                _add_pokemon(row, state, side, mon, index)
-    for side in sides:
-        for slot in range(SLOTS):
-            mon = side.party[slot] if state.started and slot < side.slots else None
-            row += _slot_row(mon) if mon and mon.hp and mon.revealed else _EMPTY_SLOT
-    for side in sides:
-        row += _side_row(state, side)
-    return row + _battle_row(state)
+                picked = mon in side.party
+                name = "picked row" if picked else "row"
+                pokemon.append(mon.benched(name, _pokemon_row, state, mon, False, picked))
+        pokemon.append(_NO_POKEMON * (PARTY_SIZE - len(listed)))
+        for mon in (*listed, None, None)[:SLOTS]:
+            slots.append(_slot_row(mon) if mon and mon in fielded else _EMPTY_SLOT)
+    sides = (_side_row(state, state.own), _side_row(state, state.foe))
+    return b"".join([*pokemon, *slots, *sides, _battle_row(state)])
 
 
 def _listed(state: BattleState, side: Side) -> list[Pokemon | None]:
@@ -148,10 +160,13 @@ def _listed(state: BattleState, side: Side) -> list[Pokemon | None]:
     return [*side.party[: side.slots], *filter(None, side.party[side.slots :]), *candidates][:PARTY_SIZE]
 
 
-def _add_pokemon(row: list[float], state: BattleState, side: Side, mon: Pokemon, index: int) -> None:
+def _pokemon_row(state: BattleState, mon: Pokemon, active: bool, picked: bool) -> bytes:
     dex, types, stats = state.dex, mon.types, state.stats(mon, mon.species)
     known = mon.set is not None and mon.set.gives_stats and "transform" not in mon.stay.volatiles
-    row += (
+    moves = [-1] * (2 * MOVE_SLOTS)
+    for index, slot in enumerate(mon.moves[:MOVE_SLOTS]):
+        moves[2 * index], moves[2 * index + 1] = slot.move.number, slot.pp
+    return _pack_pokemon(
         mon.species.number,
         -1 if mon.item is None else dex.item(mon.item).number,
         -1 if mon.ability is None else dex.ability_numbers.get(mon.ability, 0),
@@ -163,37 +178,37 @@ def _add_pokemon(row: list[float], state: BattleState, side: Side, mon: Pokemon,
         _TYPE.get(mon.tera_type or "", -1),
         mon.terastallized,
         mon.revealed,
-        index < side.slots and mon.revealed and mon.hp > 0,
-        1 if mon in side.party else -1,
+        active,
+        1 if picked else -1,
         known,
         _TYPE.get(types[0], -1) if types else -1,
         _TYPE.get(types[1], -1) if len(types) > 1 else -1,
         _TYPE.get(types[2], -1) if len(types) > 2 else -1,
+        *stats[1:],
+        state.stats(mon, mon.lasting_species)[0],
+        *moves,
     )
-    row += stats[1:]
-    row.append(state.stats(mon, mon.lasting_species)[0])
-    for slot in mon.moves[:MOVE_SLOTS]:
-        row += (slot.move.number, slot.pp)
-    row += (-1, -1) * (MOVE_SLOTS - len(mon.moves))
 
 
-def _slot_row(mon: Pokemon) -> list[float]:
-    stay = mon.stay
-    row: list[float] = [0] * (len(_BOOST) + len(_EFFECT))
+def _slot_row(mon: Pokemon) -> "array[float]":
+    stay, row = mon.stay, _filled(SLOT_COLUMNS)
     for stat, stages in stay.boosts.items():
         if stat in _BOOST:
             row[_BOOST[stat]] = stages
     for id in stay.volatiles:
         if id in _EFFECT:
             row[_EFFECT[id]] = 1
-    ids = [slot.move.id for slot in mon.moves[:MOVE_SLOTS]] + ["-"] * (MOVE_SLOTS - len(mon.moves))
-    row += (stay.turns, bool(stay.locked), stay.protects)
-    row += [id == used for used in (stay.last_move, stay.first_move) for id in ids]
+    row[_SLOT["turns_in"]], row[_SLOT["protects_in_a_row"]] = stay.turns, stay.protects
+    row[_SLOT["locked"]] = bool(stay.locked)
+    if stay.last_move or stay.first_move:
+        for index, slot in enumerate(mon.moves[:MOVE_SLOTS]):
+            row[_LAST_MOVE + index] = slot.move.id == stay.last_move
+            row[_FIRST_MOVE + index] = slot.move.id == stay.first_move
     return row
 
 
-def _side_row(state: BattleState, side: Side) -> list[float]:
-    row: list[float] = [0] * len(SIDE_COLUMNS)
+def _side_row(state: BattleState, side: Side) -> "array[float]":
+    row = _filled(SIDE_COLUMNS)
     for id, value in side.conditions.items():
         if id in _CONDITION:
             row[_CONDITION[id]] = value if id in HAZARDS else state.turn - value + 1
@@ -203,13 +218,13 @@ def _side_row(state: BattleState, side: Side) -> list[float]:
     return row
 
 
-def _battle_row(state: BattleState) -> list[float]:
-    row: list[float] = [0] * len(BATTLE_COLUMNS)
+def _battle_row(state: BattleState) -> "array[float]":
+    row = _filled(BATTLE_COLUMNS)
     row[_KIND[state.kind]] = 1
     if state.weather in _WEATHER:
         row[_WEATHER[state.weather]] = state.turn - state.weather_turn + 1
     for id, began in state.fields.items():
         if id in _FIELD:
             row[_FIELD[id]] = state.turn - began + 1
-    row[-4:] = (state.turn, state.header.generation, state.header.slots == 2, state.viewer == "p2")
+    row[-4:] = array("f", (state.turn, state.header.generation, state.own.slots == 2, state.viewer == "p2"))
     return row
