@@ -40,7 +40,7 @@ function moveRow(dex, id) {
   const traits = keysWhere({
     ...Object.fromEntries(FLAGS.map(flag => [flag, move.flags[flag]])),
     rampage: move.self?.volatileStatus === 'lockedmove',
-    binds: move.volatileStatus === 'partiallytrapped',
+    binds: move.volatileStatus === 'partiallytrapped' || ['gmaxcentiferno', 'gmaxsandblast'].includes(id),
     protects: move.stallingMove,
     pivots: move.selfSwitch,
     phazes: move.forceSwitch,

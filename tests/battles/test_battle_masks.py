@@ -10,6 +10,8 @@ from tests.battles.logs import last_options, pokemon, scene
 BENCH = pokemon("Blissey", "tackle")
 FOE = pokemon("Mew", "tackle protect")
 USED = "|move|p1a: Snorlax|{}|p2a: Mew\n|-damage|p2a: Mew|90/100\n"
+FLYING = "|move|p1a: Snorlax|Fly||[still]\n|-prepare|p1a: Snorlax|Fly\n"
+JAW_LOCK = USED.format("Jaw Lock") + "|-activate|p1a: Snorlax|trapped\n|-activate|p2a: Mew|trapped\n"
 MOVES = "tackle outrage hypervoice rest"
 
 
@@ -52,10 +54,17 @@ def allowed(events="", moves=MOVES, item="", foe=FOE, species="Snorlax", generat
         ("1", {"events": "|-mustrecharge|p1a: Snorlax"}),
         (
             "1",
-            {"moves": "tackle fly", "events": "|move|p1a: Snorlax|Fly||[still]\n|-prepare|p1a: Snorlax|Fly"},
+            {"moves": "tackle fly", "events": FLYING},
         ),
         ("1234", {"events": "|-activate|p1a: Snorlax|move: Whirlpool|[of] p2a: Mew"}),
         ("1234s", {"events": "|-activate|p1a: Snorlax|move: Whirlpool|[of] p2a: Mew\n|faint|p2a: Mew"}),
+        ("1234s", {"moves": "tackle fly rest dig", "events": FLYING + "|-start|p1a: Snorlax|Smack Down"}),
+        ("1", {"events": "|-prepare|p1a: Snorlax|Solar Beam\n|-start|p1a: Snorlax|Smack Down"}),
+        ("1234", {"events": "|move|p2a: Mew|Sky Drop||[still]\n|-prepare|p2a: Mew|Sky Drop|p1a: Snorlax"}),
+        ("1234", {"events": "|-activate|p1a: Snorlax|move: G-Max Sandblast|[of] p2a: Mew"}),
+        ("1234", {"events": JAW_LOCK}),
+        ("1234s", {"events": JAW_LOCK + "|faint|p2a: Mew"}),
+        ("1234", {"foe": pokemon("Wobbuffet", "counter", ability="Shadow Tag"), "generation": 3}),
         ("1234s", {"item": "Shed Shell", "events": "|-start|p1a: Snorlax|move: No Retreat"}),
         ("1234s", {"species": "Gengar", "events": "|-activate|p1a: Snorlax|trapped"}),
         ("1234", {"species": "Gengar", "events": "|-activate|p1a: Snorlax|trapped", "generation": 5}),

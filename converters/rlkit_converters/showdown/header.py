@@ -23,6 +23,7 @@ class Header:
     picks: int | None  # How many Pokemon team preview selects; None if all of them play.
     gimmicks: frozenset[str]  # Those of `choices.GIMMICKS` that the rules leave possible.
     rules: frozenset[str]
+    champions: bool  # The rules of Pokemon Champions, whose PP and stats the dex does not have.
     players: Mapping[str, str]
     ratings: Mapping[str, float]
 
@@ -78,23 +79,24 @@ def read_header(
     picks = next((size for side, size in sizes.items() if size < previewed[side]), None)
     if facts.get("teampreview", "").isdecimal():
         picks = int(facts["teampreview"]) or None
+    champions = "champions" in format and "championship" not in format
     known = dict(ratings or {}) | listed_ratings
     return Header(
         format=format,
         generation=generation,
         game_type=game_type,
         picks=picks,
-        gimmicks=_gimmicks(generation, format, rules),
+        gimmicks=_gimmicks(generation, format, rules, champions),
+        champions=champions,
         rules=frozenset(rules),
         players=players,
         ratings={side: known[side] for side in SIDES if 0 < known.get(side, 0) < math.inf},
     )
 
 
-def _gimmicks(generation: int, format: str, rules: set[str]) -> frozenset[str]:
+def _gimmicks(generation: int, format: str, rules: set[str], champions: bool) -> frozenset[str]:
     # Formats that bring back or drop a gimmick do not always announce it with a rule.
     national = "nationaldex" in format or "natdex" in format
-    champions = "champions" in format and "championship" not in format
     z_moves = generation == 7 or (national and generation > 7)
     possible = {
         "terastallize": generation == 9 and not champions and "terastalclause" not in rules,

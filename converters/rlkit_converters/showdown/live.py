@@ -97,7 +97,7 @@ def _match(known: Sequence[Pokemon | None], party: Sequence[Request]) -> list[Po
 
 
 def _latest_entries(events: Sequence[Event], side: str) -> dict[int, int]:
-    """For the switch events that brought in those now on the field, their slots. Illusion cannot fool this."""
+    """The switch events that brought in those now on the field, with their slots."""
     entries: dict[int, int] = {}
     for index, event in enumerate(events):
         if event[0] in ("switch", "drag") and event[1][:2] == side:

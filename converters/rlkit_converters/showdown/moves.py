@@ -90,6 +90,8 @@ def _spend(state: BattleState, mon: Pokemon, slot: MoveSlot | None, event: Event
         return
     foes = state.foe if event[1][:2] == state.viewer else state.own
     pressing = [foe for foe in foes.party[: foes.slots] if foe and foe.ability == "pressure" and foe.hp]
+    if state.header.generation == 3:  # Pressure is not announced yet.
+        mon.pp_doubt += sum("pressure" in foe.species.abilities for foe in foes.active if foe not in pressing)
     if pressing and "neutralizinggas" not in state.fields:
         move, target = state.move, state.pokemon(event[3]) if len(event) > 3 else None
         if move.target in _WHOLE_FIELD or "mustpressure" in move.traits:
@@ -118,6 +120,8 @@ def _prepare(state: BattleState, mon: Pokemon, event: Event) -> None:
     move = state.dex.move(move_id(event[2]))
     if "charge" in move.traits:
         mon.stay.locking = move.id
+    if move.id == "skydrop" and (carried := state.pokemon("".join(event[3:4]))):
+        carried.stay.volatiles[move.id] = mon
 
 
 def _skip_charging(state: BattleState, mon: Pokemon, event: Event) -> None:

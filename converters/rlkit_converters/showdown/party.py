@@ -103,7 +103,8 @@ def identify(dex: Dex, side: Side, slot: int, name: str, details: Details) -> Po
     # It replaces its own disguise, or it is a new forme of a species that the dex lacks.
     mon = side.named(name)
     if mon and (mon is side.party[slot] or mon not in on_field):
-        if mon.species.family == family or not (mon.species.number and dex.species(details.species).number):
+        unlisted = not (mon.species.number and dex.species(details.species).number)
+        if unlisted or mon.species.family == family:
             return mon
     return from_details(dex, details, name)
 

@@ -105,9 +105,9 @@ class _Builder:
         slot: dict[str, Any] = {"moves": self.moves(mon)}
         last = mon is self.side.active[-1]
         self.add_imprison(slot, last)
-        self.add_trapping(slot, mon, last)
+        self.add_trapping(slot, mon, last and self.state.header.generation > 3)
         exhausted = all(move["disabled"] for move in slot["moves"])
-        if exhausted or shown == "struggle":
+        if exhausted or (shown == "struggle" and not mon.move_slot(shown)):
             self.exact &= exhausted
             slot["moves"] = [
                 {"move": "Struggle", "id": "struggle", "target": "randomNormal", "disabled": False}
@@ -138,7 +138,8 @@ class _Builder:
             unseen = {"move": UNKNOWN, "id": UNKNOWN, "target": UNKNOWN, "disabled": excluded}
             moves += [dict(unseen) for _ in range(MOVE_SLOTS - len(moves))]
         # Generation 1 shows a sleeping, frozen or wrapped Pokemon one button or all, by simulator version.
-        self.exact &= mon.moves_complete and mon.item is not None and state.header.generation > 1
+        self.exact &= state.header.generation > 1 and not state.header.champions
+        self.exact &= mon.moves_complete and mon.item is not None
         return moves
 
     def add_imprison(self, slot: dict[str, Any], last: bool) -> None:
@@ -161,7 +162,7 @@ class _Builder:
             slot["trapped"] = True
             return
         for foe in state.foe.active:
-            hidden = self.tracker.hidden_set(foe) if foe.ability is None and not last else None
+            hidden = self.tracker.hidden_set(foe) if foe.ability is None else None
             ability = state.working_ability(foe, hidden.ability if hidden else foe.ability)
             traps = rules.ability_traps(state, ability, mon)
             may_trap = traps or any(rules.ability_traps(state, a, mon) for a in foe.species.abilities)

@@ -83,7 +83,8 @@ def escapes_traps(state: BattleState, mon: Pokemon) -> bool:
 def is_held(state: BattleState, mon: Pokemon) -> bool:
     """Whether a move or Commander, which both sides can see, keeps the Pokemon in."""
     effects = mon.stay.volatiles
-    if "commanding" in effects or "commanded" in effects:
+    carried = (carrier := effects.get("skydrop")) is not None and carrier.stay.locked == "skydrop"
+    if carried or "commanding" in effects or "commanded" in effects:
         return True
     held = not _HOLDS.isdisjoint(effects) or state.fields.get("fairylock") == state.turn - 1
     return held and state.header.generation > 1 and not escapes_traps(state, mon)

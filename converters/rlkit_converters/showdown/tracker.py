@@ -83,7 +83,7 @@ class Tracker:
         """The true set behind a Pokemon on the field, where the log tells it beyond doubt.
 
         The simulator's requests give parts of it away: the moves that Transform copies, and a trapping
-        ability or Imprison when they affect a slot other than the last.
+        ability or Imprison, which the last slot is only warned of.
         """
         if mon.set:
             return mon.set

@@ -25,7 +25,7 @@ def _start(state: BattleState, mon: Pokemon, event: Event) -> None:
         mon.learn_ability(id)
     if id == "typechange":
         model = state.pokemon(tag(event, "[of]") or "")
-        stay.types = tuple(map(to_id, detail.split("/"))) if detail else model and model.types
+        stay.types = tuple(map(to_id, detail.split("/"))) if detail else model.types if model else None
     elif id == "typeadd":
         stay.types = (*mon.types[:2], to_id(detail))
     elif id == "disable" and detail:
@@ -40,8 +40,10 @@ def _start(state: BattleState, mon: Pokemon, event: Event) -> None:
         stay.volatiles.pop("torment", None)
     elif id == "mimic":
         _mimic(state, mon, detail)
-    elif "[fatigue]" in event or id in _GROUNDING:
-        _interrupt(state, mon)
+    elif id in _GROUNDING:
+        _ground(state, mon)
+    elif "[fatigue]" in event and stay.locking != "recharge":
+        stay.locking = ""
     stay.volatiles[id] = value
 
 
@@ -78,7 +80,7 @@ def _activate(state: BattleState, mon: Pokemon, event: Event) -> None:
     elif id == "substitute":
         on_hit(state, mon)
     elif id in _GROUNDING:
-        _interrupt(state, mon)
+        _ground(state, mon)
     elif id == "symbiosis" and other and details:
         mon.item, other.item = "", to_id(details[0])
     elif id == "poltergeist" and details:
@@ -91,14 +93,13 @@ def _activate(state: BattleState, mon: Pokemon, event: Event) -> None:
 
 def _trap(state: BattleState, mon: Pokemon) -> None:
     trapper = state.mover
-    if trapper is mon:  # Jaw Lock also traps its user, for as long as a foe stays.
-        foes = (state.foe if mon in state.own.party else state.own).active
-        trapper = foes[0] if len(foes) == 1 else None
     mon.stay.volatiles["trapped"] = trapper
+    if trapper and state.move.id == "jawlock":  # Each holds the other.
+        trapper.stay.volatiles["trapped"] = mon
 
 
-def _interrupt(state: BattleState, mon: Pokemon) -> None:
-    if mon.stay.locking != "recharge":
+def _ground(state: BattleState, mon: Pokemon) -> None:
+    if "gravity" in state.dex.move(mon.stay.locking).traits:
         mon.stay.locking = ""
 
 

@@ -60,7 +60,7 @@ def analyze(model: Model, dataset: Dataset) -> dict[str, Any]:
 
 
 def analyze_run(path: str, source: str | None, device: str) -> dict[str, Any]:
-    """`analyze` for a run folder. Of the dataset that it learnt from, the default, only held-out episodes count."""
+    """`analyze` for a run folder. The default dataset is its own, less the training episodes."""
     run = Run(path)
     algorithm, learnt = run.load(find_device(device)), run.description["dataset"]
     whole = load_dataset(source) if source else load_dataset(learnt["path"], learnt["revision"])
@@ -81,7 +81,7 @@ def analyze_algorithm(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:
 
 
 def top_k_hits(scores: np.ndarray, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """[B, len(TOP)]: the chance that each action is among the k best legal ones, with ties broken at random."""
+    """[B, len(TOP)]: the chance that each action is among the k best legal ones, if ties fall at random."""
     own = np.take_along_axis(scores, actions[:, None], axis=1)
     better, level = ((scores > own) & masks).sum(axis=1), ((scores == own) & masks).sum(axis=1)
     return np.clip((np.array(TOP) - better[:, None]) / np.maximum(level, 1)[:, None], 0, 1)

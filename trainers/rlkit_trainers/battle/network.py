@@ -55,7 +55,7 @@ class BattleNetwork(nn.Module):
         self.pairs = tokens("{}.{}.vs.{}.", _VIEWS, _POSITIONS, _POSITIONS)
         general = {name: i for name, i in places.items() if name.split(".")[1] not in "ab123456"}
         self.general = Tokens(general, "", (), categories, width)
-        # Each battle gives one outcome, so the win head sees few features, or it would learn battles by heart.
+        # Each battle gives one outcome, so a win head with many features would learn them by heart.
         score = {name: i for name, i in places.items() if name.count(".") == 2 and name.endswith(_SCORE)}
         self.score = Tokens(score, "{}.{}.", (_VIEWS, _POSITIONS), {}, width)
 

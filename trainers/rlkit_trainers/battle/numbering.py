@@ -21,7 +21,7 @@ class Option(NamedTuple):
 
 
 class Numbering:
-    """Turn actions count the slots' `options` in base `len(options)`; team choices start at `preview_offset`."""
+    """Turn actions are the slots' `options` as digits; team choices start at `preview_offset`."""
 
     def __init__(self, schema: Schema) -> None:
         hints = schema.hints
@@ -40,7 +40,7 @@ class Numbering:
         """[B], indices into `ACTION_KINDS`. A slot that passes does not count."""
         parts = np.unravel_index(actions.clip(0, self.turn_actions - 1), (len(self.options),) * self.slots)
         traits = np.array([(o.verb == "move", o.verb == "switch", bool(o.gimmick)) for o in self.options])
-        moves, switches, gimmick = traits[np.stack(parts)].any(axis=0).T
+        moves, switches, gimmick = traits[np.stack(parts)].max(axis=0).T
         kinds = {
             "team": decision_kinds == self.decision_kinds.index("teampreview"),
             "gimmick": gimmick,

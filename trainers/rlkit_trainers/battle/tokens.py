@@ -42,7 +42,7 @@ class Tokens(nn.Module):
             {rest for rest in rests if not _NESTED.match(rest)}, key=lambda c: (c not in categories, c)
         )
         self.names = {prefix + column for prefix in prefixes for column in columns}
-        # Index -1 is the 0 that `BattleNetwork` appends to each state. It keeps every layer's input non-empty.
+        # Index -1 is the 0 that `BattleNetwork` appends to each state. It keeps the input non-empty.
         index = [[*(places.get(prefix + column, -1) for column in columns), -1] for prefix in prefixes]
         self.shape = tuple(map(len, axes))
         self.register_buffer("index", torch.tensor(index), persistent=False)

@@ -121,11 +121,11 @@ class Snapshots:
 
     def holds(self, *names: str) -> np.ndarray:
         """[T] bool: whether any of these battle columns, such as a weather, is set."""
-        return self.battle[:, [BATTLE_COLUMNS.index(name) for name in names]].any(axis=1)
+        return self.battle[:, [BATTLE_COLUMNS.index(name) for name in names]].sum(axis=1) > 0
 
     def side_has(self, *conditions: str) -> np.ndarray:
         """[T, 2] bool"""
-        return self.sides[..., [_CONDITION[id] for id in conditions]].any(axis=-1)
+        return self.sides[..., [_CONDITION[id] for id in conditions]].sum(axis=-1) > 0
 
 
 def take_snapshot(state: BattleState) -> bytes:
@@ -151,7 +151,7 @@ def take_snapshot(state: BattleState) -> bytes:
 
 
 def _listed(state: BattleState, side: Side) -> list[Pokemon | None]:
-    """The own party in the order that `switch N` counts; for the foe, also those that may have been picked."""
+    """The own party as `switch N` counts it; for the foe, also those that may have been picked."""
     if not state.started:
         return list(side.roster[:PARTY_SIZE])
     if side is state.own or None not in side.party:
