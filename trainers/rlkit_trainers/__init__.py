@@ -1,6 +1,5 @@
 """Train policies and world models from a dataset, and prove them by playing."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rlkit_data.errors import require

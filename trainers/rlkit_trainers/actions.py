@@ -12,7 +12,7 @@ MAX_CHOICES = 100_000
 
 
 class DiscreteActions:
-    """Numbers the actions from 0 to `count - 1`. A multi-discrete action is one choice among all, in C order."""
+    """Numbers the actions from 0 to `count - 1`. Multi-discrete ones are numbered in C order."""
 
     def __init__(self, schema: Schema) -> None:
         space = schema.action_space
@@ -33,11 +33,11 @@ class DiscreteActions:
         masks = schema.fields.get("action_masks")
         if masks is not None and masks.shape != (self.count,):
             raise UnsuitableError(
-                f"field 'action_masks' is {masks}, but there are {self.count} actions. Store one flag for each."
+                f"field 'action_masks' is {masks}, but there are {self.count} actions. Store one each."
             )
 
     def indices(self, actions: torch.Tensor) -> torch.Tensor:
-        """[...] from actions [..., *shape]. A hidden action gives some valid index, for the caller to ignore."""
+        """[...] from actions [..., *shape]. A hidden action gets a valid index, to be ignored."""
         digits = actions.long().reshape(*actions.shape[: actions.ndim - len(self.shape)], len(self.radices))
         return ((digits - self.start) * digits.new_tensor(self._strides())).sum(-1).clamp(0, self.count - 1)
 
@@ -55,9 +55,7 @@ class DiscreteActions:
         _check_shape(actions, self.shape)
         wrong = self.actions(self.indices(actions)) != actions
         if wrong.any():
-            raise UnsuitableError(
-                f"actions holds {actions[wrong][0].item()}, which is not among the {self.count} learnt."
-            )
+            raise UnsuitableError(f"actions holds {actions[wrong][0].item()}, not one of those learnt.")
 
     def _strides(self) -> list[int]:
         return [math.prod(self.radices[axis + 1 :]) for axis in range(len(self.radices))]

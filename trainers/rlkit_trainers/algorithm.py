@@ -27,7 +27,7 @@ class Batches(Protocol):
 
 
 class Resumable(ABC):
-    """State that training needs and acting does not. Checkpoints hold an algorithm's attributes of this type."""
+    """State that training needs and acting does not. Checkpoints hold all attributes of this type."""
 
     @abstractmethod
     def state_dict(self) -> dict[str, torch.Tensor]: ...
@@ -60,7 +60,7 @@ class Algorithm(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def prepare(self, dataset: Dataset) -> None:  # noqa: B027
+    def prepare(self, dataset: Dataset) -> None:
         """Measure the training episodes, such as their scale, once before the first update."""
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Algorithm(nn.Module, ABC):
         """Whether to stop early, given the latest result of `assess`."""
         return False
 
-    def illustrate(self, dataset: Dataset, folder: Path) -> None:  # noqa: B027
+    def illustrate(self, dataset: Dataset, folder: Path) -> None:
         """Draw pictures of the best weights at work on the validation episodes into the run folder."""
 
 
@@ -97,6 +97,12 @@ class PolicyAlgorithm(Algorithm):
         Column i stands for the action `action_space.start + i`. The caller rules out illegal actions, so
         `action_masks` matters only to a network that reads it.
         """
+
+    def decide_after(
+        self, previous_states: States, states: States, action_masks: torch.Tensor | None
+    ) -> torch.Tensor:
+        """Like `decide`, for a policy that does better when it knows the state before."""
+        return self.decide(states, action_masks)
 
     def values(self, states: States) -> torch.Tensor:
         """[B], the discounted return expected from each state."""

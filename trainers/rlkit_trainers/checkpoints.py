@@ -43,17 +43,22 @@ def resumables(algorithm: Algorithm) -> dict[str, Resumable]:
     }
 
 
+def _parts(algorithm: Algorithm) -> dict[str, Algorithm | Resumable]:
+    return {"weights": algorithm, **resumables(algorithm)}
+
+
 def save_checkpoint(run: Run, algorithm: Algorithm, batches: Batches, progress: Progress) -> None:
-    parts = {"weights": algorithm, **resumables(algorithm)}
     tensors = {
-        f"{name}/{key}": value for name, part in parts.items() for key, value in part.state_dict().items()
+        f"{name}/{key}": value
+        for name, part in _parts(algorithm).items()
+        for key, value in part.state_dict().items()
     }
     run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": batches.state_dict()})
 
 
 def load_checkpoint(run: Run, algorithm: Algorithm, batches: Batches) -> Progress:
     tensors, data = run.read_tensors(CHECKPOINT)
-    for name, part in {"weights": algorithm, **resumables(algorithm)}.items():
+    for name, part in _parts(algorithm).items():
         prefix = f"{name}/"
         part.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
     batches.load_state_dict(data["loader"])

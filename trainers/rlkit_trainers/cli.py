@@ -1,7 +1,6 @@
 """The commands `train`, `evaluate` and `collect`. Loading this module imports neither NumPy nor torch."""
 
 import dataclasses
-import json
 import os
 import typing
 from collections.abc import Mapping
@@ -10,11 +9,11 @@ from typing import Any
 import click
 
 import rlkit_trainers
+from rlkit_data.cli import output
 from rlkit_trainers.config import Config
 from rlkit_trainers.registry import algorithm_modules, find_algorithm
 
 _device = click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
-_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 class _Algorithms(click.Group):
@@ -87,7 +86,7 @@ def train() -> None:
 @click.option("--lookahead", type=click.IntRange(0), default=0, help="Steps that a dyna run searches ahead.")
 @click.option("--gif", metavar="FILE", help="Save the first episode as a GIF.")
 @_device
-@_json
+@output.json_option
 def evaluate(as_json: bool, **options: Any) -> None:
     """Judge a run on a dataset, or by playing.
 
@@ -108,7 +107,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--raw", is_flag=True, help="Write a folder of episode_XXXXXX.pt instead of a dataset.")
 @click.option("--game-states/--no-game-states", default=True, help="Keep each step's full state.")
 @click.option("--labels/--no-labels", default=True, help="Keep the teacher's advice as teacher_actions.")
-@_json
+@output.json_option
 def collect(as_json: bool, **options: Any) -> None:
     """Play episodes and store them.
 
@@ -120,12 +119,12 @@ def collect(as_json: bool, **options: Any) -> None:
 def show(result: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
     """Print a result as JSON, or as aligned lines."""
     if as_json:
-        click.echo(json.dumps(result))
+        output.json_result(result)
         return
     width = max(map(len, result), default=0)
     for key, value in result.items():
         nested = isinstance(value, Mapping)
-        click.echo(f"{indent}{key.replace('_', ' '):{width}}  {'' if nested else _text(value)}".rstrip())
+        output.result(f"{indent}{key.replace('_', ' '):{width}}  {'' if nested else _text(value)}".rstrip())
         if nested:
             show(value, as_json, indent + "  ")
 

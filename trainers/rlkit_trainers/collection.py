@@ -3,7 +3,6 @@
 import os
 import pickle
 import re
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -19,7 +18,7 @@ from rlkit_data.errors import DatasetNotFoundError, StorageError
 from rlkit_data.progress import progress_bar
 from rlkit_trainers.envs import env_schema, make_env
 from rlkit_trainers.errors import SettingError
-from rlkit_trainers.playing import make_player, play_episodes, stack
+from rlkit_trainers.playing import make_player, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.
 _RAW_NAME = re.compile(r"episode_(\d+)\.pt")
@@ -146,7 +145,7 @@ def _raw_count(folder: Path) -> int:
 
 
 def _write_raw(file: Path, fields: dict[str, Any]) -> None:
-    """In the layout of the teacher archives: one flag `dones`, and `actions` only where they are not the advice."""
+    """Laid out like the teacher archives: one flag `dones`, and `actions` only if they are not the advice."""
     episode = dict(fields)
     episode["dones"] = episode.pop("terminations") | episode.pop("truncations")
     if np.array_equal(episode["actions"], episode.get("teacher_actions", ())):

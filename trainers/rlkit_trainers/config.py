@@ -46,6 +46,5 @@ class Config:
         names = [spec.name for spec in fields(cls)]
         if unknown := sorted(settings.keys() - set(names)):
             raise SettingError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(names)}.")
-        return cls(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
-        )
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
+        return cls(**values)  # JSON has turned any tuples into lists.

@@ -1,7 +1,7 @@
 """Cross-entropy on the teacher's actions, and the accuracy that goes with it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -70,10 +70,11 @@ def agreement(
     actions: DiscreteActions,
     dataset: Dataset,
     device: torch.device,
+    **options: Any,
 ) -> Agreement:
     """Compare `logits(states, action_masks)`, [K, B, A], with the teacher on the distinct states."""
     hits, losses, advised = [], [], []
-    for batch in distinct_steps(dataset, FIELDS, device):
+    for batch in distinct_steps(dataset, FIELDS, device, **options):
         labels = teacher_labels(batch, actions)
         predicted = logits(batch["states"], labels.action_masks)
         hits.append(labels.hits(predicted).sum(dim=-1))

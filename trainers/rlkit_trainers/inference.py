@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 
 from rlkit_schemas import ActionSpace, Box, Discrete
 from rlkit_schemas.fields import flatten, nest
-from rlkit_trainers.actions import DiscreteActions, mask_logits
+from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.errors import UnsuitableError
@@ -28,16 +29,24 @@ class Policy:
         continuous = isinstance(algorithm.schema.action_space, Box)
         self._discrete = None if continuous else DiscreteActions(algorithm.schema)
 
-    def act(self, states: Any, action_masks: np.ndarray | None = None) -> np.ndarray:
-        """The greedy action for each state, never one that `action_masks` [B, A] rules out."""
+    def act(
+        self, states: Any, action_masks: np.ndarray | None = None, previous_states: Any = None
+    ) -> np.ndarray:
+        """The greedy action for each state, never one that `action_masks` [B, A] rules out.
+
+        `previous_states` are those of the step before, or at an episode's start, `states` again. A policy
+        without memory ignores them.
+        """
         if self._discrete is None and action_masks is None:
-            return _apply(self._algorithm, lambda states: self._algorithm.decide(states, None), states=states)
-        best = self._logits(states, action_masks).argmax(dim=1)
+            return self._decide(states, None, previous_states)
+        best = self._logits(states, action_masks, previous_states).argmax(dim=1)
         return DiscreteActions(self._algorithm.schema).actions(best).numpy()
 
-    def probabilities(self, states: Any, action_masks: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(
+        self, states: Any, action_masks: np.ndarray | None = None, previous_states: Any = None
+    ) -> np.ndarray:
         """[B, A], with 0 for illegal actions. Column i is the action `action_space.start + i`."""
-        return self._logits(states, action_masks).softmax(dim=1).numpy()
+        return self._logits(states, action_masks, previous_states).softmax(dim=1).numpy()
 
     def values(self, states: Any) -> np.ndarray:
         """[B], the discounted return that the run expects from each state."""
@@ -57,15 +66,13 @@ class Policy:
         except UnsuitableError as error:
             raise UnsuitableError(f"{source} does not suit this run. {error}") from None
 
-    def _logits(self, states: Any, action_masks: np.ndarray | None) -> torch.Tensor:
+    def _logits(self, states: Any, action_masks: np.ndarray | None, previous_states: Any) -> torch.Tensor:
         if self._discrete is None:
             raise UnsuitableError(
                 "This policy's actions are continuous, so they have no probabilities or masks."
             )
         if action_masks is None:
-            return torch.from_numpy(
-                _apply(self._algorithm, lambda states: self._algorithm.decide(states, None), states=states)
-            )
+            return torch.from_numpy(self._decide(states, None, previous_states))
         masks = np.array(action_masks, bool)
         if masks.shape[1:] != (self._discrete.count,):
             raise UnsuitableError(
@@ -75,8 +82,15 @@ class Policy:
             raise UnsuitableError(
                 f"Row {masks.any(axis=1).argmin()} of action_masks allows no action. Allow one."
             )
-        logits = _apply(self._algorithm, self._algorithm.decide, states=states, action_masks=masks)
-        return torch.from_numpy(np.where(masks, logits, -np.inf).astype(np.float32))
+        logits = torch.from_numpy(self._decide(states, masks, previous_states))
+        return logits.masked_fill(torch.from_numpy(~masks), -torch.inf)
+
+    def _decide(self, states: Any, action_masks: np.ndarray | None, previous_states: Any) -> np.ndarray:
+        algorithm = self._algorithm
+        given = {"states": states, "action_masks": action_masks, "previous_states": previous_states}
+        decide: Any = algorithm.decide if previous_states is None else algorithm.decide_after
+        arrays = {name: values for name, values in given.items() if values is not None}
+        return _apply(algorithm, partial(decide, action_masks=None), **arrays)
 
 
 class WorldModel:

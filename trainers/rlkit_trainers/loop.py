@@ -118,7 +118,7 @@ class _Training:
     def _loop(self, clock: _Clock) -> None:
         progress, saved_at, time_left = self.progress, time.monotonic(), 1.0
         with progress_bar(self.total - progress.updates, self.algorithm.name, "update") as bar:
-            bar.disable |= not self.leads
+            bar.disable = bar.disable or not self.leads
             while progress.updates < self.total and not progress.finished:
                 for batch in self.batches:
                     self._update(batch, time_left)

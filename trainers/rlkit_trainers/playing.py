@@ -36,11 +36,15 @@ class Play:
     seed: int
     state: Any
     info: dict[str, Any]
+    previous_state: Any = None
     length: int = 0
     total_reward: float = 0.0
     done: bool = False
     steps: list[dict[str, Any]] = field(default_factory=list)
     frames: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.previous_state = self.state
 
     def teacher_action(self) -> Any:
         """The advice of the environment's teacher, or None if it has none."""
@@ -48,11 +52,12 @@ class Play:
         return None if teacher is None else teacher()
 
     def step(self, action: Any, record: bool) -> None:
+        self.previous_state = deepcopy(self.state)  # An environment may reuse its arrays.
         if record:
             extras = {name: self.info[key] for name, key in _EXTRAS.items() if key in self.info}
             if (advice := self.teacher_action()) is not None:
                 extras["teacher_actions"] = advice
-            self.steps.append({"states": deepcopy(self.state), "actions": action, **extras})
+            self.steps.append({"states": self.previous_state, "actions": action, **extras})
         self.state, reward, terminated, truncated, self.info = self.env.step(action)
         self.length += 1
         self.total_reward += float(reward)
@@ -66,7 +71,7 @@ class Play:
     def fields(self) -> dict[str, Any]:
         """The recorded steps as an episode's fields."""
         columns = {name: [step[name] for step in self.steps] for name in self.steps[0]}
-        fields = {
+        fields: dict[str, Any] = {
             name: values if name == "game_states" else stack(values) for name, values in columns.items()
         }
         return fields | (
@@ -102,7 +107,11 @@ def make_player(
         masks = (
             stack([play.info["action_mask"] for play in plays]) if "action_mask" in plays[0].info else None
         )
-        return list(policy.act(stack([play.state for play in plays]), masks))
+        states, previous = (
+            stack([play.state for play in plays]),
+            stack([play.previous_state for play in plays]),
+        )
+        return list(policy.act(states, masks, previous))
 
     return choose
 

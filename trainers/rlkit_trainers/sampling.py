@@ -7,9 +7,9 @@ every state recurs.
 
 import math
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -31,10 +31,11 @@ class Repeats:
 
     Attributes:
         within_quota: [steps] bool, true for a state's first occurrences.
-        rates: [steps], the share of a state's occurrences that fits its quota.
+        rates: [steps], the chance of being learnt from in an epoch. It is 1 within the quota, and then falls
+            so fast that all later occurrences together weigh less than the quota does.
     """
 
-    _known: "weakref.WeakKeyDictionary[Dataset, Repeats]" = weakref.WeakKeyDictionary()
+    _known: ClassVar[MutableMapping[Dataset, "Repeats"]] = weakref.WeakKeyDictionary()
 
     def __init__(self, dataset: Dataset) -> None:
         lengths = dataset.episodes["length"].to_numpy().astype(np.int64)
@@ -56,7 +57,7 @@ class Repeats:
             counts.cumsum() - counts
         ).repeat(counts)
         self.within_quota = occurrence < quota
-        self.rates = np.minimum(1, quota / counts[states])
+        self.rates = np.minimum(1, quota / (occurrence + 1)) ** 2
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Repeats":
@@ -116,10 +117,16 @@ class ThinnedBatches:
 
 def scan(dataset: Dataset, fields: Sequence[str], **options: Any) -> Iterator[Batch]:
     """NumPy batches of the whole dataset, in order, whatever the number of processes."""
-    settings = {"batch_size": SCAN_BATCH, "shuffle": False, "rank": 0, "world_size": 1} | options
+    settings: dict[str, Any] = {
+        "batch_size": SCAN_BATCH,
+        "shuffle": False,
+        "rank": 0,
+        "world_size": 1,
+    } | options
     if "length" in options:
         return iter(dataset.sequences(fields=_present(dataset, fields), **settings))
-    return iter(dataset.transitions(fields=_present(dataset, fields), **({"keep": "all"} | settings)))
+    settings.setdefault("keep", "all")
+    return iter(dataset.transitions(fields=_present(dataset, fields), **settings))
 
 
 def distinct_steps(
@@ -134,11 +141,10 @@ def distinct_steps(
 
 
 def sample(dataset: Dataset, fields: Sequence[str], device: torch.device, **options: Any) -> list[Batch]:
-    """Batches of random steps to measure scales from, the same on every process."""
+    """Batches of random distinct steps to measure scales from, the same on every process."""
     size = sum(math.prod(dataset.schema.fields[path].shape) for path in dataset.schema.paths("states"))
     count = min(max(SAMPLE_NUMBERS // (size * SCAN_BATCH), 1), 200)
-    batches = scan(dataset, fields, shuffle=True, seed=0, **options)
-    return [to_tensors(batch, device) for batch in islice(batches, count)]
+    return list(islice(distinct_steps(dataset, fields, device, shuffle=True, seed=0, **options), count))
 
 
 def known(batch: Batch) -> torch.Tensor:

@@ -51,7 +51,7 @@ class Unroll(PolicyAlgorithm):
         self.layout, self.actions = StateLayout(schema), DiscreteActions(schema)
         self.rewards, self.returns = Scale(), Scale()
         hidden = config.hidden
-        self.represent = make_encoder(self.layout, schema, hidden, hidden, per_action=False)  # h
+        self.represent = make_encoder(self.layout, schema, hidden, hidden)  # h
         self.embed_action = nn.Embedding(
             self.actions.count + 1, hidden
         )  # The last stands for a hidden action.

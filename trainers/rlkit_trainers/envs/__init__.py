@@ -3,6 +3,8 @@
 Importing this package registers "rlkit/Bomberman-v0" and "rlkit/Maze-v0" with Gymnasium.
 """
 
+from typing import Any
+
 import gymnasium
 
 from rlkit_schemas import ActionSpace, Box, Discrete, MultiDiscrete, Schema
@@ -16,12 +18,13 @@ gymnasium.register(ENVIRONMENTS["maze"], "rlkit_trainers.envs.maze:MazeEnv")
 
 def make_env(name: str, render_mode: str | None = None) -> gymnasium.Env:
     """One of `ENVIRONMENTS`, or any Gymnasium id."""
-    options = {} if render_mode is None else {"render_mode": render_mode}
+    options: dict[str, Any] = {} if render_mode is None else {"render_mode": render_mode}
     try:
         return gymnasium.make(ENVIRONMENTS.get(name.lower(), name), disable_env_checker=True, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise SettingError(
-            f"The environment {name!r} cannot be made: {error}\nName {', '.join(ENVIRONMENTS)} or a Gymnasium id."
+            f"The environment {name!r} cannot be made: {error}\n"
+            f"Name {', '.join(ENVIRONMENTS)} or a Gymnasium id."
         ) from None
 
 

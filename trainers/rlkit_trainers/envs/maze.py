@@ -1,4 +1,4 @@
-"""A small maze whose shortest path is known: the Dyna maze (Sutton and Barto, 2018, example 8.1)."""
+"""A small maze whose shortest paths are known: the Dyna maze (Sutton and Barto, 2018, example 8.1)."""
 
 from typing import Any
 
@@ -8,20 +8,19 @@ import numpy as np
 LAYOUT = (
     ".......#G",
     "..#....#.",
-    "S.#....#.",
+    "..#....#.",
     "..#......",
     ".....#...",
     ".........",
 )
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # (row, column) of up, right, down and left
-SHORTEST_PATH = 14
-MAX_STEPS = 200
+MAX_STEPS = 40
 
 _CELLS = {
     (row, column): mark for row, line in enumerate(LAYOUT) for column, mark in enumerate(line) if mark != "#"
 }
 _PLACES, _MARKS = list(_CELLS), list(_CELLS.values())
-_START, _GOAL = _MARKS.index("S"), _MARKS.index("G")
+_GOAL = _MARKS.index("G")
 
 
 def _neighbour(cell: int, move: tuple[int, int]) -> int:
@@ -33,7 +32,7 @@ _NEXT = np.array([[_neighbour(cell, move) for move in MOVES] for cell in range(l
 
 
 class MazeEnv(gymnasium.Env[int, Any]):
-    """The state is the number of the agent's cell. Reaching the goal pays 1 and ends the episode."""
+    """The state numbers the agent's cell, at first a random one. The goal pays 1 and ends the episode."""
 
     def __init__(self) -> None:
         self.observation_space = gymnasium.spaces.Discrete(len(_PLACES))  # type: ignore[assignment]
@@ -46,7 +45,7 @@ class MazeEnv(gymnasium.Env[int, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        self._cell, self._steps = _START, 0
+        self._cell, self._steps = int(self.np_random.choice(np.flatnonzero(self._distances))), 0
         return self._cell, {}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:

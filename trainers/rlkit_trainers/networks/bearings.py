@@ -18,7 +18,7 @@ def feature_count(target_channels: int) -> int:
 
 @numba.njit(cache=True, nogil=True)
 def surroundings(grids: np.ndarray, places: np.ndarray, moves: np.ndarray, radius: int) -> np.ndarray:
-    """The square around each agent, turned so that each move in turn points along its first axis.
+    """The square around the cell that each move leads to, turned so that the move points along axis 0.
 
     Args:
         grids: [B, C, X, Y].
@@ -30,7 +30,7 @@ def surroundings(grids: np.ndarray, places: np.ndarray, moves: np.ndarray, radiu
     size, channels, width, height = grids.shape
     views = np.zeros((size, len(moves), 2 * radius + 1, 2 * radius + 1, channels), np.float32)
     for b, m, i, j in np.ndindex(views.shape[:4]):
-        ahead, aside = i - radius, j - radius
+        ahead, aside = i - radius + 1, j - radius
         x = places[b, 0] + ahead * moves[m, 0] - aside * moves[m, 1]
         y = places[b, 1] + ahead * moves[m, 1] + aside * moves[m, 0]
         if 0 <= x < width and 0 <= y < height:

@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import nn
 
 from rlkit_schemas import Schema
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.networks.tokens import MoveTokens
+from rlkit_trainers.networks.tokens import MoveReadout, MoveTokens
 
 CONV_CHANNELS = 32
 MAX_CONV_SIDE = 9  # Larger grids are halved until they fit.
@@ -19,20 +20,37 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     )
 
 
-def make_encoder(
-    layout: StateLayout, schema: Schema, hidden: int, outputs: int, *, per_action: bool
-) -> nn.Module:
-    """A network from packed states to [B, outputs]. With `per_action`, output i is about discrete action i."""
+def make_encoder(layout: StateLayout, schema: Schema, hidden: int, outputs: int) -> nn.Module:
+    """A network from packed states to [B, outputs]."""
     if MoveTokens.suits(layout, schema):
         tokens = MoveTokens(layout, hidden // 2, schema)
-        blocks = [_MoveBlock(tokens) for _ in range(2)]
-        flat = nn.Sequential(nn.Flatten(), nn.Linear(tokens.count * tokens.width, outputs))
-        return nn.Sequential(
-            tokens, *blocks, nn.LayerNorm(tokens.width), tokens.readout(outputs) if per_action else flat
-        )
+        flat = nn.Linear(tokens.count * tokens.width, outputs)
+        return nn.Sequential(tokens, *_move_layers(tokens.moves, tokens.width), nn.Flatten(), flat)
     return (
         _GridEncoder(layout, hidden, outputs) if layout.is_grid else _VectorEncoder(layout, hidden, outputs)
     )
+
+
+class MoveEnsemble(nn.Module):
+    """Logits [members, B, A] from networks that share nothing but the work of looking at the grid."""
+
+    def __init__(
+        self, layout: StateLayout, schema: Schema, width: int, actions: int, members: int, frames: int
+    ) -> None:
+        super().__init__()
+        self.tokens = MoveTokens(layout, members * width, schema, frames)
+        self.members = nn.ModuleList(
+            nn.Sequential(*_move_layers(self.tokens.moves, width), MoveReadout(width, actions))
+            for _ in range(members)
+        )
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        shares = self.tokens(packed).chunk(len(self.members), dim=-1)
+        return torch.stack([member(share) for member, share in zip(self.members, shares, strict=True)])
+
+
+def _move_layers(moves: np.ndarray, width: int) -> list[nn.Module]:
+    return [_MoveBlock(moves, width), _MoveBlock(moves, width), nn.LayerNorm(width)]
 
 
 class _VectorEncoder(nn.Module):
@@ -77,14 +95,12 @@ class _GridEncoder(nn.Module):
 class _MoveBlock(nn.Module):
     """Lets each move's token weigh itself against the opposite move and the better of the two beside it."""
 
-    def __init__(self, tokens: MoveTokens) -> None:
+    def __init__(self, moves: np.ndarray, width: int) -> None:
         super().__init__()
-        alignment = tokens.moves @ tokens.moves.T
+        alignment = moves @ moves.T
         self.opposite, self.left, self.right, _ = alignment.argsort(axis=1, kind="stable").T.tolist()
-        self.norm = nn.LayerNorm(tokens.width)
-        self.layers = nn.Sequential(
-            nn.Linear(3 * tokens.width, tokens.width), nn.GELU(), nn.Linear(tokens.width, tokens.width)
-        )
+        self.norm = nn.LayerNorm(width)
+        self.layers = nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width))
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         own = self.norm(tokens).unbind(dim=1)

@@ -38,7 +38,7 @@ class RecursionConfig(Config):
 
 
 class RecursiveCore(nn.Module):
-    """Embeds the tokens x once, starts a latent z of the same shape at zero, and repeats z = block(z + x)."""
+    """Embeds the tokens x once, starts a latent z at zero, and repeats z = block(z + x)."""
 
     def __init__(self, config: RecursionConfig, layout: StateLayout, schema: Schema) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class RecursiveCore(nn.Module):
         self.block = _Block(config.width)
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
-        """z after each supervision step, [n_sup, B, N, W]. Training and inference both run exactly this."""
+        """z after each supervision step, [n_sup, B, N, W]. Training and inference both run this."""
         return torch.stack(list(self._supervision_steps(self.tokens(packed))))
 
     def supervised(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

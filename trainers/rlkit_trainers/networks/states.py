@@ -30,6 +30,7 @@ class StateLayout(nn.Module):
     centre: torch.Tensor
     spread: torch.Tensor
     quantum: torch.Tensor
+    density: torch.Tensor
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -50,6 +51,7 @@ class StateLayout(nn.Module):
         self.register_buffer("centre", torch.zeros(per_channel))
         self.register_buffer("spread", torch.ones(per_channel))
         self.register_buffer("quantum", torch.zeros(per_channel))
+        self.register_buffer("density", torch.ones(self.shape[0]))
 
     @property
     def is_grid(self) -> bool:
@@ -90,6 +92,12 @@ class StateLayout(nn.Module):
     def normalise(self, packed: torch.Tensor) -> torch.Tensor:
         return (packed - self.centre) / self.spread
 
+    def emphasise(self, cells: torch.Tensor) -> torch.Tensor:
+        """Normalise cells [..., frames * C] so that a faint or rare mark weighs as much as the scenery."""
+        frames = cells.shape[-1] // self.shape[0]
+        weights = (0.15 * self.density.rsqrt()).clamp(max=1.5).repeat(frames)
+        return torch.addcmul(cells.sign() * weights, cells, weights / self.spread.flatten().repeat(frames))
+
     def snap(self, packed: torch.Tensor) -> torch.Tensor:
         """A predicted state rounded to the values that real states have, where those are evenly spaced."""
         return torch.where(self.quantum > 0, (packed / self.quantum).round() * self.quantum, packed)
@@ -103,6 +111,7 @@ class StateLayout(nn.Module):
         values = values.nan_to_num(0, 0, 0)  # Left for the loss to trip over, where the episode is known.
         sizes = values.abs()
         largest = sizes.amax(dim=1)
+        self.density.copy_((sizes > 0).float().mean(dim=1))
         if self.is_grid:
             spread = largest
         else:

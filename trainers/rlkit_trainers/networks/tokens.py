@@ -57,23 +57,25 @@ class PatchTokens(Tokens):
 
 
 class MoveTokens(Tokens):
-    """One token for each of the four moves: the patch around the agent, turned that way, and its bearings.
+    """One token for each of the four moves: the patch where it leads, turned that way, and its bearings.
 
     All moves share one embedding, so what is learnt about one direction holds for the others. The position
     embedding still tells them apart, as a teacher's tie-breaks are seldom symmetric.
+
+    With several `frames`, the channels of earlier states follow those of the current one.
     """
 
-    def __init__(self, layout: StateLayout, width: int, schema: Schema) -> None:
+    def __init__(self, layout: StateLayout, width: int, schema: Schema, frames: int = 1) -> None:
         super().__init__(len(COMPASS), width)
         hints = schema.hints
-        self.normalise = layout.normalise
+        self.emphasise = layout.emphasise
         self.agent, self.moves, self.reach = (
             hints["agent_channel"],
             np.array(hints["moves"]),
             hints.get("reach", RADIUS),
         )
         self.obstacles, self.targets = hints.get("obstacle_channels", []), hints.get("target_channels", [])
-        self.embed_patch = nn.Linear(layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
+        self.embed_patch = nn.Linear(frames * layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
         self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)
         self.mirrored = nn.Parameter(0.2 * torch.randn(self.count, width))
 
@@ -84,16 +86,16 @@ class MoveTokens(Tokens):
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
         patches, routes = (torch.from_numpy(part).to(packed.device) for part in self._look(packed))
-        positions = self.positions
+        positions: torch.Tensor = self.positions
         if self.training:  # Half the boards are seen in a mirror, and told so.
             mirror = torch.rand(len(packed), 1, 1, device=packed.device) < 0.5
             patches = torch.where(mirror[..., None, None], patches.flip(3), patches)
             positions = torch.where(mirror, self.mirrored, positions)
-        patches = self.normalise(patches[..., None, None]).flatten(2)
+        patches = self.emphasise(patches).flatten(2)
         return self.embed_patch(patches) + self.embed_bearings(routes) + positions
 
     def readout(self, outputs: int) -> nn.Module:
-        return _MoveReadout(self.width, outputs) if outputs >= self.count else super().readout(outputs)
+        return MoveReadout(self.width, outputs) if outputs >= self.count else super().readout(outputs)
 
     def _look(self, packed: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
         grids = np.ascontiguousarray(packed.detach().cpu().numpy())
@@ -108,7 +110,7 @@ class MoveTokens(Tokens):
         return surroundings(grids, places, self.moves, RADIUS), routes
 
 
-class _MoveReadout(nn.Module):
+class MoveReadout(nn.Module):
     """Each move is scored from its own token, and any other action from their mean."""
 
     def __init__(self, width: int, outputs: int) -> None:

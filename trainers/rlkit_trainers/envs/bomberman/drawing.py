@@ -37,5 +37,5 @@ def draw(state: np.ndarray) -> np.ndarray:
     image = np.full((state.shape[2] * TILE, state.shape[1] * TILE, 3), _BACKGROUND, np.float32)
     for channel, opaque, shape, colour in _LAYERS:
         opacity = np.kron((state[channel].T / opaque).clip(0, 1), shape).astype(np.float32)[..., None]
-        image += opacity * (np.float32(colour) - image)
+        image += opacity * (np.array(colour, np.float32) - image)
     return image.round().astype(np.uint8)

@@ -1,6 +1,6 @@
 """Bomberman as a Gymnasium environment."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
