@@ -142,7 +142,7 @@ class _Survey:
         steps = np.arange(episode.num_steps)
         illegal = np.zeros(len(steps), bool)
         if isinstance(self.schema.action_space, Discrete):
-            rules = [episode.get("action_masks"), self.named and self.named.legal_actions(episode)]
+            rules = [episode.get("action_masks"), self.named.legal_actions(episode) if self.named else None]
             for legal in (rule for rule in rules if rule is not None):
                 for actions in (episode[name].astype(int) for name in ACTION_FIELDS):
                     illegal |= (actions >= 0) & ~legal[steps, actions]  # -1 is an action that the log hides.

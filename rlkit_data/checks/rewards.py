@@ -14,7 +14,7 @@ from rlkit_data.episode import STANDARD_FIELDS, Episode
 
 _PRECISION = 1e-5  # relative to the largest reward; a little coarser than a float32 recursion
 _DISCOUNTS = 0.5, 1.0001
-_LEAST_MOVES = 8
+_LEAST_VALUES = 8
 _FEW_VALUES = 8
 _LEAST_NOISY_EPISODES = 5
 _MOST_NOISY_STEPS = 1_000_000
@@ -35,11 +35,11 @@ class ReturnsAsRewards:
         rewards, scale = rewards / np.abs(rewards).max(), np.abs(rewards).max()
         if evidence := _sum_of_field(episode, rewards, scale) or _sum_of_few_values(rewards):
             self._evidence[index] = evidence
-        elif len(rewards) <= 2 * _LEAST_MOVES:
+        elif len(rewards) <= 2 * _LEAST_VALUES:
             self._too_short.append(index)
         else:
             self._cleared.append(index)
-        if len(rewards) > _LEAST_MOVES and self._sampled_steps < _MOST_NOISY_STEPS:
+        if len(rewards) > _LEAST_VALUES and self._sampled_steps < _MOST_NOISY_STEPS:
             self._sample.append(rewards * scale)
             self._sampled_steps += len(rewards)
 
@@ -74,13 +74,12 @@ def _sum_of_field(episode: Episode, rewards: np.ndarray, scale: float) -> str | 
 
 
 def _sum_of_few_values(rewards: np.ndarray) -> str | None:
-    moves = np.abs(np.diff(rewards)) > 30 * _PRECISION
-    if moves.sum() < _LEAST_MOVES or (discount := _commonest_ratio(rewards)) is None:
+    # One step for each distinct reward, as a teacher that paces makes returns repeat too.
+    _, steps = np.unique(np.round(rewards[:-1] / (30 * _PRECISION)), return_index=True)
+    if len(steps) < _LEAST_VALUES or (discount := _commonest_ratio(rewards)) is None:
         return None
     true = rewards[:-1] - discount * rewards[1:]
-    few = min(_FEW_VALUES, int(moves.sum()) // 4)
-    repeated = _share_of_commonest(true[moves], few)
-    if repeated < 0.6 or _share_of_commonest(rewards[:-1][moves], few) > repeated / 2:
+    if _share_of_commonest(true[steps], min(_FEW_VALUES, len(steps) // 4)) < 0.6:
         return None
     if discount > 0.9995:  # Without a discount, a score so far or a distance to the goal look much the same.
         is_distance = rewards.max() <= 0 and true.min() < -_PRECISION and true.max() > _PRECISION

@@ -13,7 +13,7 @@ def unmarked_time_limit(lengths: np.ndarray, terminated: np.ndarray) -> np.ndarr
     """
     longest = lengths == lengths.max(initial=0)
     suspects = np.flatnonzero(longest & terminated)
-    before = np.count_nonzero(lengths == lengths.max(initial=0) - 1)
+    before = int(np.count_nonzero(lengths == lengths.max(initial=0) - 1))
     piled = len(suspects) >= max(_LEAST_EPISODES, _LEAST_SHARE * len(lengths), 2 * before)
     unmarked = 2 * len(suspects) > np.count_nonzero(longest)  # Else a few real deaths on the last step.
     return suspects if piled and unmarked else suspects[:0]

@@ -14,7 +14,7 @@ import click
 from rlkit_data.cli import convert, inspect, maintain
 from rlkit_data.errors import RlkitError
 
-_SECTIONS = {
+_SECTIONS: dict[str, list[click.Command]] = {
     "Make a dataset": [convert.convert],
     "Look at it": [inspect.info, inspect.check, inspect.log, inspect.verify],
     "Keep it small": [maintain.compact, maintain.gc],
@@ -36,11 +36,9 @@ class _Commands(click.Group):
         return _plugins()[cmd_name].load()
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        others = [
-            self.get_command(ctx, name) for name in self.list_commands(ctx) if name not in self.commands
-        ]
-        for title, commands in {**_SECTIONS, "Use it": others}.items():
-            rows = [(f"{command.name:9}", command.get_short_help_str(90)) for command in commands if command]
+        others = [_plugins()[name].load() for name in self.list_commands(ctx) if name not in self.commands]
+        for title, commands in (_SECTIONS | {"Use it": others}).items():
+            rows = [(f"{command.name:9}", command.get_short_help_str(90)) for command in commands]
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)

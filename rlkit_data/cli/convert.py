@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlkit_data.conversion import Report
 
 _PARTLY_DONE = 3
+_NAMES_A_LINE = 20
 _FLAG_PREFIX = "flag_"
 
 
@@ -113,7 +114,11 @@ def _explain(report: "Report") -> None:
         message(f"note: ignored {counted(len(report.ignored), 'stray file')}: {some(report.ignored, 5)}")
     for note, files in report.notes.items():
         message(f"note: {note} ({counted(files, 'file')})")
-    for rejected in report.rejected:
-        message(f"rejected {rejected.source}: {rejected.reason}")
+    by_reason: dict[str, list[str]] = {}
+    for rejected in dict.fromkeys(report.rejected):
+        by_reason.setdefault(rejected.reason, []).append(rejected.source)
+    for reason, names in by_reason.items():
+        for start in range(0, len(names), _NAMES_A_LINE):
+            message(f"rejected {', '.join(names[start : start + _NAMES_A_LINE])}: {reason}")
     for warning in report.warnings:
         message(f"warning: {warning}")

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from dataclasses import asdict
+from typing import Any
 
 import click
 
@@ -84,7 +85,8 @@ def log(dataset: str, as_json: bool) -> None:
     from rlkit_data.store.manifest import existing_revisions, read_manifest
     from rlkit_data.store.storage import open_storage
 
-    storage, entries = open_storage(dataset), []
+    storage = open_storage(dataset)
+    entries: list[dict[str, Any]] = []
     for number in reversed(existing_revisions(storage)):
         manifest = read_manifest(storage, number)
         totals = {"episodes": manifest.episodes, "steps": manifest.steps}

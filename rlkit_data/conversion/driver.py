@@ -101,7 +101,8 @@ def _run(
             outcomes = engines.run_on_dask(tasks, scheduler, bar.update)
         else:
             outcomes = engines.run_locally(tasks, workers, bar.update)
-    schema, segments = whole.schema, []
+    schema = whole.schema
+    segments: list[Segment] = []
     for task, outcome in zip(tasks, outcomes, strict=True):
         try:
             schema = schema.merged(outcome.schema) if schema and outcome.schema else schema or outcome.schema

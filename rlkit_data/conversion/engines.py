@@ -10,6 +10,7 @@ from rlkit_data.conversion.tasks import Outcome, Task
 from rlkit_data.errors import RlkitError, require
 
 Progress = Callable[[int], object]
+_CONNECT_SECONDS = 10
 
 
 def available_cores() -> int:
@@ -45,7 +46,7 @@ def run_on_dask(tasks: Sequence[Task], address: str, progress: Progress) -> list
     """Dask runs a dead worker's tasks again elsewhere. Workers must see the sources and the dataset."""
     distributed = require("distributed", "cluster")
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RlkitError(f"No Dask scheduler answers at {address} ({error}). Check the address.") from None
     with client:

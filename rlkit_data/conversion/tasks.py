@@ -55,24 +55,29 @@ class Task:
         return outcome
 
     def _convert(self, found: Input, source: Source, segments: SegmentWriter, outcome: Outcome) -> None:
-        notes, number, landed = set(), 0, False
+        notes: dict[str, int] = {}
+        misfits: list[Rejected] = []
+        number = landed = 0
         for item in read_input(found, self.settings):
             if isinstance(item, Note):
-                notes.add(item.text)
+                notes[item.text] = 1
                 continue
-            try:
-                if isinstance(item, Rejected):
-                    outcome.rejected.append(item)
-                else:
+            if isinstance(item, Rejected):
+                outcome.rejected.append(item)
+            else:
+                try:
                     episode, schema = admit(item, outcome.schema, self.settings)
                     episode = replace(episode, episode_id=item.episode_id or _episode_id(source, number))
                     segments.add(Record.of(episode, source))
-                    outcome.schema, landed = schema, True
-            except FormatError as error:
-                outcome.rejected.append(
-                    Rejected(f"{found.name}#{number}" if number else found.name, str(error))
-                )
+                    outcome.schema, landed = schema, landed + 1
+                except FormatError as error:
+                    misfits.append(
+                        Rejected(f"{found.name}#{item.metadata.get('member', number)}", str(error))
+                    )
             number += 1
+        if len(misfits) == number and len({misfit.reason for misfit in misfits}) == 1:
+            misfits = [Rejected(found.name, misfits[0].reason)]
+        outcome.rejected += dict.fromkeys(misfits)
         if landed or not number:
             outcome.notes.update(notes)
 

@@ -34,6 +34,7 @@ def vote(inputs: Sequence[Input], settings: Settings) -> Schema | None:
         episode, schema = candidate
         return (
             sum(_outline(schema) == _outline(other) for _, other in sample),
+            sum(schema.fields.keys() == other.fields.keys() for _, other in sample),
             sum(_fits(other, schema, settings) for other, _ in sample),
             schema.name is not None,
             not episode.untyped,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numba
 import numpy as np
 
-from rlkit_data.loader.memory import byte_at, copy, prefetch, zero
+from rlkit_data.loader.memory import address_of, byte_at, copy, prefetch, zero
 from rlkit_data.loader.narrowing import CONSTANT, PALETTE, PLAIN, Piece, Recipe, lookup_table
 from rlkit_schemas import FieldSpec
 
@@ -64,13 +64,13 @@ def _gather_plain(
 ) -> None:
     # Each literal size inlines as a loop of single moves.
     if size == 1:
-        _copy_rows(places, blocks, rows, out.ctypes.data, 1)
+        _copy_rows(places, blocks, rows, address_of(out), 1)
     elif size == 4:
-        _copy_rows(places, blocks, rows, out.ctypes.data, 4)
+        _copy_rows(places, blocks, rows, address_of(out), 4)
     elif size == 8:
-        _copy_rows(places, blocks, rows, out.ctypes.data, 8)
+        _copy_rows(places, blocks, rows, address_of(out), 8)
     else:
-        _copy_rows(places, blocks, rows, out.ctypes.data, size)
+        _copy_rows(places, blocks, rows, address_of(out), size)
 
 
 @numba.njit(inline="always")
@@ -92,7 +92,7 @@ def _gather_codes(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out:
     for i in range(len(rows)):
         if rows[i] >= 0:
             address, size = places[blocks[i], 0], places[blocks[i], 1]
-            copy(out.ctypes.data + i * out.shape[1], address + rows[i] * size, size)
+            copy(address_of(out) + i * out.shape[1], address + rows[i] * size, size)
 
 
 @numba.njit(nogil=True, cache=True)
@@ -100,13 +100,13 @@ def _gather_narrow(
     places: np.ndarray, lanes: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int
 ) -> None:
     ahead = 2 if size > 1024 else _AHEAD
-    end = np.int64(out.ctypes.data) + len(out)
+    end = address_of(out) + len(out)
     for i in range(len(rows)):
         if i + ahead < len(rows):
             address, narrow = places[blocks[i + ahead], 0], places[blocks[i + ahead], 1]
             for offset in range(0, min(narrow, 1024) + 63, 64):
                 prefetch(address + rows[i + ahead] * narrow + offset)
-        target = np.int64(out.ctypes.data) + i * size
+        target = address_of(out) + i * size
         if rows[i] < 0:
             zero(target, size)
             continue

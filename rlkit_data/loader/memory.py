@@ -7,11 +7,23 @@ to a few vector moves, which numba's own array assignment does not.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which numba's stubs do not know.
 _BYTES = cgutils.voidptr_t
+
+
+@intrinsic
+def address_of(typing: Any, array: Any) -> Any:
+    """Of an array's first cell. Signed, as numba turns arithmetic on mixed signs into floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(
+            context.make_array(array)(context, builder, arguments[0]).data, cgutils.intp_t
+        )
+
+    return types.intp(array), generate
 
 
 @intrinsic

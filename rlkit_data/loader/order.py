@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numba
 import numpy as np
@@ -185,7 +186,7 @@ def _runs(firsts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
     return values
 
 
-_splitmix = numba.njit(splitmix)
+_splitmix: Any = numba.njit(splitmix)
 
 
 @numba.njit(nogil=True, cache=True)

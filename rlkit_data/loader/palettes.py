@@ -7,7 +7,7 @@ change little from step to step, and both passes skip a lane that equals the one
 import numba
 import numpy as np
 
-from rlkit_data.loader.memory import copy
+from rlkit_data.loader.memory import address_of, copy
 
 _SLOTS = 2048
 _FEW = 4  # Up to this many values, comparing with each is faster than hashing, as it vectorises.
@@ -74,7 +74,7 @@ def pack(
                 for i in range(cells):
                     indices[i] = codes[_slot(keys, codes, lane[i] & mask[0])]
             _squeeze(words, bits, packed)
-        copy(out.ctypes.data + r * out.shape[1] + at, packed.ctypes.data, (cells * bits + 7) // 8)
+        copy(address_of(out) + r * out.shape[1] + at, address_of(packed), (cells * bits + 7) // 8)
 
 
 @numba.njit

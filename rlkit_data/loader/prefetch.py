@@ -34,18 +34,18 @@ class Prefetcher(Generic[T]):
             thread.start()
 
     def __iter__(self) -> Iterator[T]:
-        early = {}
+        early: dict[int, tuple[Any, BaseException | None]] = {}
         for number in count():
             while number not in early:
-                arrived, *outcome = self._results.get()
-                early[arrived] = outcome
+                arrived, outcome, error = self._results.get()
+                early[arrived] = outcome, error
             outcome, error = early.pop(number)
             if error is not None:
                 raise error
             if outcome is _DONE:
                 return
             self._permits.put(None)
-            yield outcome  # type: ignore[misc]
+            yield outcome
 
 
 def _work(

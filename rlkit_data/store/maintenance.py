@@ -97,7 +97,7 @@ def gc(
 
 
 def _needed(storage: Storage, numbers: Sequence[int]) -> set[str]:
-    segments = {}
+    segments: dict[str, Segment] = {}
     for number in numbers:
         snapshot = Snapshot(storage, read_manifest(storage, number))
         segments |= {segment.line.id: segment for segment in snapshot.segments}

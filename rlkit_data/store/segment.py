@@ -56,7 +56,7 @@ class Segment:
     def load_index(self) -> dict[str, Any]:
         if self._index is None:  # Not a cached_property, which in Python 3.11 lets one thread in at a time.
             index = json.loads(self.reader.whole(self.index_file))
-            if broken_rule := violation("index", index):
+            if broken_rule := violation("index", index) or _contradiction(index, self.line):
                 raise self.reader.damage(self.index_file, broken_rule)
             self._index = index
         return self._index
@@ -149,3 +149,17 @@ class Segment:
 
     def _array(self, entry: Mapping[str, Any]) -> StoredArray:
         return StoredArray.from_json(entry, self.files)
+
+
+def _contradiction(index: Mapping[str, Any], line: SegmentLine) -> str | None:
+    """Compiled kernels address rows by these numbers, so they are checked even though a checksum holds."""
+    table = index["episodes"]
+    lengths, finals = np.array(table["length"]), np.array(table["has_final_state"])
+    if {len(column) for column in table.values()} != {line.episodes} or finals.dtype != bool:
+        return "its episode table does not match the manifest"
+    if lengths.dtype.kind != "i" or lengths.ndim != 1 or lengths.min() < 1 or lengths.sum() != line.steps:
+        return "its episode lengths do not match the manifest"
+    states = {path for path in index["fields"] if root(path) == "states"} if finals.any() else set()
+    if index["final_states"].keys() != states:
+        return "its final states do not match its states"
+    return None

@@ -4,12 +4,11 @@ import bz2
 import gzip
 import io
 import lzma
-import pickletools
+import re
 import zipfile
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from rlkit_converters.pickles.tensors import LEGACY_MAGIC, load_legacy, load_zip, zip_prefix
 from rlkit_converters.pickles.unpickler import Loading
@@ -19,6 +18,7 @@ MAX_UNPACKED_BYTES = 16 << 30
 
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _HEAD_BYTES = 512
+_OLD_PROTOCOL = re.compile(rb"\(+[dl]p\d+\n|\(*[}\]]q|c[\w.]+\n\w+\n")  # a first dict, list or class
 
 
 def looks_like_pickle(path: Path, named_so: bool) -> bool:
@@ -32,10 +32,7 @@ def looks_like_pickle(path: Path, named_so: bool) -> bool:
         return named_so
     if head[:1] == b"\x80":
         return head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05")
-    try:
-        return named_so and head[:1] in b"(}]c" and len(list(islice(pickletools.genops(head), 3))) == 3
-    except ValueError:
-        return False
+    return named_so and _OLD_PROTOCOL.match(head) is not None
 
 
 def load_objects(path: Path, loading: Loading) -> Iterator[Any]:
@@ -69,7 +66,7 @@ def _open(path: Path) -> io.BufferedReader:
     for magic, decompress in _DECOMPRESSORS.items():
         if head.startswith(magic):
             return io.BufferedReader(_Limited(decompress(path)))
-    return cast(io.BufferedReader, path.open("rb"))
+    return path.open("rb")
 
 
 class _Limited(io.RawIOBase):

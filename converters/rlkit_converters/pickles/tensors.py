@@ -4,7 +4,7 @@ import math
 import pickle
 import zipfile
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def load_legacy(stream: IO[bytes], loading: "Loading", most_bytes: int) -> Any:
 class _Storages:
     """Storages are handed out empty, as their bytes come after the pickle that makes views of them."""
 
-    def __init__(self, most_bytes: int, byte_order: str) -> None:
+    def __init__(self, most_bytes: int, byte_order: Literal["<", ">"]) -> None:
         self._bytes_left, self._byte_order = most_bytes, byte_order
         self._cells: dict[str, np.ndarray] = {}
         self.empty: dict[str, np.dtype] = {}  # the stored dtype of those not yet filled

@@ -99,7 +99,7 @@ class _DType:
 
 
 class _Array(np.ndarray):
-    def __setstate__(self, state: tuple[Any, ...]) -> None:  # type: ignore[override]
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
         version, shape, dtype, fortran, data = state
         if self.size or self.base is not None:
             raise pickle.UnpicklingError("an array is filled twice")
