@@ -1,0 +1,120 @@
+import os
+import resource
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from rlkit_data import RlkitError, load_dataset, set_fields
+from rlkit_data.cache import Cache
+from tests.episodes import assert_same, flip_byte, make_episode, write
+from tests.running import ROOT
+
+CHECK_AN_EPOCH = """
+import sys
+from rlkit_data import load_dataset
+dataset = load_dataset(sys.argv[1])
+states = [episode["states"] for episode in dataset]
+for batch in dataset.transitions(64):
+    for row, (episode, step) in enumerate(zip(batch["episode"], batch["step"])):
+        assert (batch["states"][row] == states[episode][step]).all()
+"""
+
+
+@pytest.fixture
+def large(tmp_path):
+    """Its cache entries are large enough to be mapped."""
+    return write(
+        tmp_path / "d", [make_episode(seed, 100, shape=(200,)) for seed in range(8)], segment_bytes=200_000
+    )
+
+
+def entries(cache):
+    return {path.name: path.stat().st_ino for path in cache.glob("*.entry")}
+
+
+def test_entries_are_shared_by_views_revisions_and_overlays(large, cache):
+    list(large.transitions(64))
+    before = entries(cache)
+    list(load_dataset(large.url)[2:].transitions(64))
+    assert entries(cache) == before
+    set_fields(large.url, lambda episode: {"rewards": episode["rewards"] + 1})
+    list(write(large.url, [make_episode(shape=(200,))]).transitions(64, fields=["states"]))
+    assert entries(cache).items() > before.items() and len(entries(cache)) == len(before) + 1
+
+
+@pytest.mark.parametrize("harm", ["flip", "cut", "empty", "swap"])
+def test_a_damaged_entry_is_made_again(large, cache, harm):
+    expected = list(large.transitions(64))
+    paths = sorted(cache.iterdir())
+    contents = [path.read_bytes() for path in paths]
+    for path, content, other in zip(paths, contents, contents[1:] + contents[:1], strict=True):
+        path.write_bytes({"flip": content, "cut": content[:-100], "empty": b"", "swap": other}[harm])
+        if harm == "flip":
+            flip_byte(path, 0.1)
+    assert_same(list(large.transitions(64)), expected)
+    assert [path.read_bytes() for path in paths] == contents
+
+
+def test_the_cache_may_be_deleted_in_the_middle_of_a_pass(large, cache):
+    batches = iter(large.transitions(64, num_workers=0))
+    first = next(batches)
+    for path in cache.iterdir():
+        path.unlink()
+    assert_same([first, *batches], list(large.transitions(64)))
+
+
+def test_a_full_disk_costs_a_warning_and_nothing_else(large, cache):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))
+
+    list(
+        write(cache.parent / "warm", [make_episode(shape=(200,))]).transitions()
+    )  # Compiles without the limit.
+    done = subprocess.run(
+        [sys.executable, "-c", CHECK_AN_EPOCH, large.url], preexec_fn=limit, capture_output=True
+    )
+    assert done.returncode == 0 and b"RLKIT_DATA_CACHE" in done.stderr, done.stderr
+    assert not list(cache.glob("*.draft"))
+
+
+def test_processes_may_fill_one_cache_together(large, cache):
+    processes = [
+        subprocess.Popen([sys.executable, "-c", CHECK_AN_EPOCH, large.url], cwd=ROOT) for _ in range(3)
+    ]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert not list(cache.glob("*.draft"))
+
+
+def test_mapped_entries_hold_no_file_descriptors(large, cache):
+    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    loader = large.transitions(64)
+    list(loader)
+    assert len(os.listdir("/dev/fd")) == before  # noqa: PTH208
+
+
+def test_the_least_recently_used_entries_go_and_other_files_stay(cache, monkeypatch):
+    monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", "3.5 kB")
+    store = Cache()
+    for key in "abc":
+        store.put(key, [np.zeros(1000, np.uint8)])
+    (cache / "mine.txt").write_bytes(bytes(5000))
+    for path in cache.iterdir():
+        os.utime(path, (0, 0))
+    store.get("a"), store.get("c")
+    store.put("d", [bytes(1000)])
+    store.put("e", [bytes(4000)])
+    assert [key for key in "abcde" if store.get(key) is not None] == ["a", "c", "d"]
+    assert (cache / "mine.txt").exists()
+
+
+def test_the_cap_counts_narrowed_bytes(tmp_path, cache, monkeypatch):
+    states = np.random.default_rng(0).integers(2, size=(1000, 256)).astype(np.float32)  # 1 MB, or 32 kB
+    dataset = write(tmp_path / "d", [make_episode(length=1000, states=states)])
+    for cap, streams in (("100kB", False), ("20KiB", True)):
+        monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", cap)
+        assert dataset.transitions().streams == streams
+    monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", "plenty")
+    with pytest.raises(RlkitError, match="such as 2GB"):
+        dataset.transitions()

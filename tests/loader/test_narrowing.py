@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlkit_data import RlkitError
+from rlkit_data.loader.batches import Rows
+from rlkit_data.loader.column import Column
+from rlkit_data.loader.device import NarrowDelivery
+from rlkit_data.loader.narrowing import narrow
+from rlkit_schemas import FieldSpec
+from tests.episodes import assert_same
+
+DTYPES = ["bool", "uint8", "int16", "float16", "int32", "float32", "uint64", "int64", "float64", "complex128"]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+def random_rows(rng, dtype, shape):
+    """Arbitrary bit patterns, NaNs and -0.0 among them, with each channel of another kind."""
+    count, dtype = int(rng.integers(1, 30)), np.dtype(dtype)
+    rows = np.empty((count, *shape), dtype)
+    for channel in np.ndindex(shape[:1] if len(shape) > 1 else ()):
+        distinct = rng.choice([1, 2, 2, 3, 4, 5, 16, 17, 256, 257, 5000])
+        values = np.frombuffer(rng.bytes(distinct * dtype.itemsize), dtype).copy()
+        if dtype.kind == "b" or (dtype.kind in "iu" and rng.random() < 0.5):
+            values = rng.integers(-1000, 1000, distinct).clip(0 if dtype.kind == "b" else None).astype(dtype)
+        if dtype.kind == "f":
+            values[:3] = [0.0, -0.0, np.nan][:distinct]
+        target = rows[(slice(None), *channel)]
+        target[...] = rng.choice(values, target.shape)[
+            rng.integers(rng.choice([1, 2, count]).clip(1, count), size=count)
+        ]
+    return rows
+
+
+def random_gather(seed, dtype, shape):
+    """A gather from three pieces with padding among its rows, and its true result."""
+    rng = np.random.default_rng(seed)
+    blocks = [random_rows(rng, dtype, shape) for _ in range(3)]
+    column = Column(FieldSpec(dtype, shape), dict(enumerate(map(narrow, blocks))), 3)
+    chosen = rng.integers(3, size=40)
+    rows = np.array([rng.integers(-1, len(blocks[block])) for block in chosen])
+    expected = [blocks[b][r] if r >= 0 else np.zeros(shape, dtype) for b, r in zip(chosen, rows, strict=True)]
+    return Rows(column, chosen, rows), np.array(expected, dtype)
+
+
+gathers = st.builds(
+    random_gather,
+    st.integers(0, 9999),
+    st.sampled_from(DTYPES),
+    st.sampled_from([(), (5,), (17,), (129,), (300,), (3, 33), (4, 9, 7), (6, 6, 3)]),
+)
+
+
+@given(gathers)
+@settings(max_examples=300)
+def test_widening_is_bit_exact_and_stays_inside_the_batch(gather):
+    rows, expected = gather
+    memory = np.full(expected.nbytes + 256, 77, np.uint8)
+    assert_same(rows.gather(memory[128:-128].view(expected.dtype).reshape(expected.shape)), expected)
+    assert (memory[:128] == 77).all() and (memory[-128:] == 77).all()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@given(gathers)
+def test_widening_on_the_device_is_bit_exact(device, gather):
+    rows, expected = gather
+    delivery = NarrowDelivery(torch.device(device), transform=None)
+    (task,) = delivery.tasks(
+        {"states": Rows(rows.column, rows.blocks[None], rows.rows[None]), "step": rows.rows[None]}
+    )
+    assert_same(delivery.receive(task()[0])["states"].cpu().numpy(), expected)
+
+
+@pytest.mark.parametrize(
+    ("make", "share"),
+    [
+        (lambda rng: rng.random((200, 4, 16, 16)) < 0.5, 1 / 8),
+        (lambda rng: rng.choice(np.float32([0, 1 / 6]), (200, 4, 16, 16)), 1 / 32),
+        (lambda rng: rng.integers(256, size=(200, 3, 8, 8)) / np.float32(255), 1 / 8),
+        (lambda rng: rng.integers(-5, 5, (200, 64)), 1 / 16),
+        (lambda rng: rng.integers(-9000, 9000, (200, 64)), 1 / 4),
+        (lambda rng: np.tile(rng.random((1, 2, 64)), (200, 1, 1)), 0),
+        (lambda rng: np.stack([rng.random((200, 64)), np.ones((200, 64))], axis=1), 1 / 2),
+        (lambda rng: rng.random((200, 17)), 1),
+        (lambda rng: rng.integers(256, size=(200, 4, 8, 8), dtype=np.uint8), 1),
+    ],
+)
+def test_common_data_narrows_to_its_share(make, share):
+    rows = make(np.random.default_rng(0))
+    assert narrow(rows).codes.nbytes == share * rows.nbytes
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_tensors_equal_the_arrays(dataset, mode, device):
+    for tensors, arrays in zip(
+        *(dataset.sequences(4, 64, device=d, **mode) for d in (device, None)), strict=True
+    ):
+        assert tensors["masks"].device.type == device
+        assert_same(tensors["states"]["grid"].cpu().numpy(), arrays["states"]["grid"])
+        assert_same(tensors["rewards"].cpu().numpy(), arrays["rewards"])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_says_so(dataset):
+    with pytest.raises(RlkitError, match="no CUDA GPU"):
+        dataset.transitions(device="cuda")
