@@ -1,0 +1,36 @@
+# Each target makes the environment it needs, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# make bench TEACHER=folder uses those Bomberman pickles instead of simulated ones.
+BENCH_FLAGS := $(if $(TEACHER),--teacher $(TEACHER))
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.train
+	$(BIN)/python examples/demo.py build/demo
+
+test: $(VENV)/.test
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.converting $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.loading.compare $(BENCH_FLAGS) --chart build/bench/loading.png
+	$(BIN)/python -m benchmarks.loading.scale $(BENCH_FLAGS)
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# A stamp for each extra that has been installed.
+$(addprefix $(VENV)/.,train test lint bench): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@
