@@ -62,7 +62,8 @@ def convert(
     storage, report = open_storage(output, storage_options), Report()
     landing = Landing(settings.fingerprint(), replace, report)
     head, transaction = Snapshot.latest(storage), Transaction(storage)
-    found = find_inputs(paths, {converter: converters[converter]} if converter else converters, report)
+    chosen = {converter: converters[converter]} if converter else converters
+    found = find_inputs(paths, chosen, Path(output), report)
     inputs = landing.new_inputs(found, head)
     with transaction:
         task = Task(

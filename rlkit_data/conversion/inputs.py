@@ -1,8 +1,9 @@
 """Finding the inputs in the sources, in natural order."""
 
 import hashlib
+import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,18 +29,31 @@ class Input:
         return hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
 
 
-def find_inputs(sources: Sequence[Path], converters: Mapping[str, Converter], report: Report) -> list[Input]:
-    """Files that no converter claims go to the report: as rejected if they look meant, else as ignored."""
-    inputs = []
+def find_inputs(
+    sources: Sequence[Path], converters: Mapping[str, Converter], output: Path, report: Report
+) -> list[Input]:
+    """Files that no converter claims go to the report: as rejected if they look meant, else as ignored.
+
+    A file looks meant if it was named itself, or ends like the formats that were found. So a config.json is
+    a stray among pickles, and a damaged log among battles.
+    """
+    search, inputs = _Search(converters, output.resolve(), report), []
     with progress_bar(None, "finding files", " files") as bar:
         for source in sources:
             if not source.exists():
-                raise RlkitError(f"{source} does not exist. Check the path.")
+                raise RlkitError(f"{source} does not exist. Give a local or mounted path.")
             if _is_dataset(source):
                 raise RlkitError(f"{source} is already a dataset. Open it with load_dataset.")
-            for found in _Search(source, converters, report).walk(source):
+            for found in search.walk(source, name=""):
                 inputs.append(found)
                 bar.update()
+    used = {found.converter for found in inputs} or converters
+    suffixes = tuple(suffix for name in used for suffix in getattr(converters[name], "SUFFIXES", ()))
+    for path, name in search.unclaimed:
+        if path in sources or name.lower().endswith(suffixes):
+            report.rejected.append(_unread(path, name, converters))
+        else:
+            report.ignored.append(name)
     return inputs
 
 
@@ -56,46 +70,52 @@ def unreadable(name: str, error: OSError) -> Rejected:
 
 
 class _Search:
-    def __init__(self, source: Path, converters: Mapping[str, Converter], report: Report) -> None:
-        self.source, self.converters, self.report = source, converters, report
-        self.suffixes = tuple(suffix for c in converters.values() for suffix in getattr(c, "SUFFIXES", ()))
+    def __init__(self, converters: Mapping[str, Converter], output: Path, report: Report) -> None:
+        self.converters, self.output, self.report = converters, output, report
+        self.unclaimed: list[tuple[Path, str]] = []
 
-    def walk(self, path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Input]:
-        name = path.relative_to(self.source).as_posix() if above else path.absolute().name
-        hidden = path.name.startswith(".") or path.name == "__MACOSX"
+    def walk(self, path: Path, name: str, above: frozenset[Path] = frozenset()) -> Iterator[Input]:
+        """`name` is the path below the source, and empty for the source itself."""
+        shown = name or path.absolute().name
         try:
-            if above and hidden:
+            if name and (path.name.startswith(".") or path.name == "__MACOSX"):
                 self.report.ignored.append(name)
             elif converter := self._claimant(path):
                 size = sum(file.stat().st_size for file in (_files(path) if path.is_dir() else [path]))
-                yield Input(path.absolute(), name, converter, size)
-            elif path.is_dir():
-                if path.resolve() not in above and not _is_dataset(path):  # Links can form a loop.
-                    for child in sorted(path.iterdir(), key=natural_key):
-                        yield from self.walk(child, above | {path.resolve()})
-            elif not above or path.name.lower().endswith(self.suffixes):
-                self.report.rejected.append(Rejected(name, self._why_unread(path)))
-            else:
+                yield Input(path.absolute(), shown, converter, size)
+            elif not path.is_dir():
+                self.unclaimed.append((path, shown))
+            elif (real := path.resolve()) in above or real == self.output:  # Links can form a loop.
+                return
+            elif _is_dataset(path):
                 self.report.ignored.append(name)
+            else:
+                for child in sorted(path.iterdir(), key=natural_key):
+                    yield from self.walk(child, f"{name}/{child.name}".lstrip("/"), above | {real})
         except OSError as error:
-            self.report.rejected.append(unreadable(name, error))
+            self.report.rejected.append(unreadable(shown, error))
 
     def _claimant(self, path: Path) -> str | None:
         if not (path.is_file() or path.is_dir()):  # Opening a pipe would wait for ever.
             return None
         return next((name for name, converter in self.converters.items() if converter.sniff(path)), None)
 
-    def _why_unread(self, path: Path) -> str:
-        if path.stat().st_size == 0:
-            return "it is empty. Delete it, or log the episode again."
-        with path.open("rb") as file:
+
+def _unread(path: Path, name: str, converters: Iterable[str]) -> Rejected:
+    try:
+        with path.open("rb") if path.stat().st_size else io.BytesIO() as file:
             head = file.read(24)
-        if head.startswith(b"version https://git-lfs"):
-            return "it is a Git LFS pointer, not the data. Run `git lfs pull`."
-        return (
-            f"it starts with {head!r} and is in no format that is read here ({', '.join(self.converters)}). "
-            "Unpack it if it is an archive, or move it away."
-        )
+    except OSError as error:
+        return unreadable(name, error)
+    if not head:
+        return Rejected(name, "it is empty. Delete it, or log the episode again.")
+    if head.startswith(b"version https://git-lfs"):
+        return Rejected(name, "it is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    return Rejected(
+        name,
+        f"it starts with {head!r} and is in no format that is read here ({', '.join(converters)}). "
+        "Unpack it if it is an archive, or move it away.",
+    )
 
 
 def _is_dataset(path: Path) -> bool:

@@ -22,7 +22,15 @@ def test_files_come_in_natural_order_and_strays_are_ignored(tmp_path):
     names = ["Ep2.pkl", "ep9.pt", "ep10.pt", "ep0011.pkl", "run2/ep1.pt", "run10/ep 1 é.pt", "unnamed"]
     for seed, name in enumerate(names):
         dump(tmp_path / "in" / name, make_episode(seed))
-    for name in (".DS_Store", "._ep9.pt", "notes.txt", "README", "__MACOSX/ep1.pt", ".git/x.pt", "Thumbs.db"):
+    for name in (
+        ".DS_Store",
+        "._ep9.pt",
+        "notes.txt",
+        "train.log",
+        "__MACOSX/ep1.pt",
+        ".git/x.pt",
+        "args.json",
+    ):
         (tmp_path / "in" / name).parent.mkdir(exist_ok=True)
         (tmp_path / "in" / name).write_bytes(b"(dp stray\n")
     (tmp_path / "in/run2/loop").symlink_to(tmp_path / "in")
