@@ -14,8 +14,9 @@ SHALLOW = {"n_sup": 1, "n_latent": 1}  # A random walk leaves nothing to imitate
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+parser.add_argument("--walks", type=int, default=100, help="episodes in the log")
 parser.add_argument("--updates", type=int, default=400)
-parser.add_argument("--planning-steps", type=int, nargs="+", default=[1000, 0])
+parser.add_argument("--planning-steps", type=int, nargs="+", default=[600, 0])
 arguments = parser.parse_args()
 
 print(f"The optimum is {evaluate('teacher', env='maze', episodes=GAMES)['mean_length']:.2f} steps.\n")
@@ -23,7 +24,9 @@ print("| seed | planning steps | real updates | reaches the goal | mean steps |\
 with tempfile.TemporaryDirectory() as scratch:
     for seed in arguments.seeds:
         log = Path(scratch, f"log-{seed}")
-        collect(log, env="maze", policy="random", labels=False, seed=seed, workers=1)
+        collect(
+            log, env="maze", policy="random", labels=False, episodes=arguments.walks, seed=seed, workers=1
+        )
         for steps in arguments.planning_steps:
             run = fit(
                 "dyna",

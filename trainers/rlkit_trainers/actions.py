@@ -62,7 +62,7 @@ class DiscreteActions:
 
 
 class ContinuousActions(nn.Module):
-    """Standardises actions of `count` numbers each, and keeps those that it gives back within their bounds."""
+    """Standardises actions of `count` numbers each, and keeps those that it gives back in bounds."""
 
     centre: torch.Tensor
     spread: torch.Tensor

@@ -45,6 +45,7 @@ class DynaConfig(RecursionConfig):
     support: float = setting(
         0.3, "Consider only actions at least this likely, relative to the likeliest.", high=1
     )
+    gap: float = setting(0.8, "Strength of advantage learning. 0 is plain Q-learning.", high=0.95)
     q_learning_rate: float = setting(1e-3, "Peak learning rate of Q.")
     target_rate: float = setting(0.05, "How fast the target network follows.", high=1)
     recipe: str = setting(
@@ -179,7 +180,10 @@ class Dyna(PolicyAlgorithm):
                 next_states, self.returns(self.target(next_states)), batch.get("next_action_masks")
             )
             backup = self._backup(batch["rewards"], batch["terminations"].float(), ahead)
-        return self.returns.error(taken, backup)[known(batch)]
+            # Advantage learning (Bellemare et al., arXiv:1512.04860) keeps the best action and its value, but
+            # sinks the others further below it, beyond the reach of the network's own error.
+            regret = (self._best(states, q, batch.get("action_masks")) - taken).clamp(min=0)
+        return self.returns.error(taken, backup - self.config.gap * regret)[known(batch)]
 
     def _search(self, packed: torch.Tensor, depth: int) -> torch.Tensor:
         """Q, [B, A]. Above depth 0 it comes from trying each action in the model."""

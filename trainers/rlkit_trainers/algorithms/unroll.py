@@ -68,7 +68,7 @@ class Unroll(PolicyAlgorithm):
     def prepare(self, dataset: Dataset) -> None:
         batches = sample(dataset, FIELDS, self.device, gamma=self.config.gamma)
         self.layout.measure(self.layout.pack(batch["states"]) for batch in batches)
-        self.rewards.measure(batch["rewards"] for batch in batches)
+        self.rewards.measure([torch.tensor(dataset.column("rewards"))])  # A sample may miss sparse ones.
         self.returns.measure(batch["returns_to_go"] for batch in batches)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:

@@ -51,7 +51,7 @@ class RecursiveCore(nn.Module):
         return torch.stack(list(self._supervision_steps(self.tokens(packed))))
 
     def supervised(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """z at the K supervision steps that have a loss, [K, B, N, W], and their weights [K], summing to 1."""
+        """z at the K supervision steps that have a loss, [K, B, N, W], and their weights [K]."""
         latents = self(packed)
         if self.config.strategy == "last":
             latents = latents[-1:]
