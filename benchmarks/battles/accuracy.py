@@ -23,6 +23,7 @@ from rlkit_data.errors import FormatError
 Truth = dict[str, Any]
 RATES = {
     "server log: decisions found, choices recovered": ("recovered", "decisions"),
+    "server log: action number as under the true request": ("numbered", "decisions"),
     "server log: logged choice legal": ("legal", "decisions"),
     "server log: mask equal where the request is exact": ("equal", "exact requests"),
     "replay: decisions found": ("replay found", "decisions"),
@@ -58,12 +59,14 @@ def _pairs(record: BattleRecord, side: str, truth: list[Truth]) -> list[tuple[De
 def _score_logged(codec: ActionCodec, decision: Decision, entry: Truth) -> dict[str, int]:
     request, mask = entry["request"], codec.mask(decision.request)
     try:
-        action = codec.encode(decision.choice or "default", decision.request)
+        action = codec.encode(decision.choice or "", decision.request)
+        meaning = _meaning(codec, decision.choice or "", decision.request)
     except FormatError:
-        action = -1
+        action, meaning = -1, []
     allowed = {codec.encode(choice) for choice in oracle.legal_choices(request)}
     return {
-        "recovered": action == codec.encode(entry["choice"], request),
+        "recovered": action >= 0 and meaning == _meaning(codec, entry["choice"], request),
+        "numbered": action == codec.encode(entry["choice"], request),
         "legal": action >= 0 and bool(mask[action]),
         "equal": oracle.is_exact(request) and allowed == set(np.flatnonzero(mask)),
     }
@@ -80,7 +83,7 @@ def _score_seen(codec: ActionCodec, decision: Decision, entry: Truth) -> dict[st
 
 
 def _meaning(codec: ActionCodec, choice: str, request: oracle.Request) -> list[str]:
-    """A choice by names, since a replay has its own numbering of moves and party."""
+    """A choice by names, as numbers depend on the request."""
     action = codec.encode(choice, request)
     if request.get("teamPreview"):
         return [str(action)]

@@ -6,12 +6,7 @@ from pathlib import Path
 import pytest
 
 from rlkit_converters.showdown import Embedder
-from tests.battles.logs import REPOSITORY
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("RLKIT_DATA_CACHE", str(tmp_path_factory.getbasetemp() / "battle-cache"))
+from tests.running import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -20,17 +15,9 @@ def full() -> Embedder:
 
 
 @pytest.fixture(scope="session")
-def shared() -> Path:
-    folder = REPOSITORY.parent / "shared" / "battles"
-    if not folder.is_dir():
-        pytest.skip("needs ../shared/battles")
-    return folder
-
-
-@pytest.fixture(scope="session")
 def simulated(shared, tmp_path_factory) -> Path:
     folder = tmp_path_factory.mktemp("simulated")
-    with tarfile.open(shared / "simulated.tar.xz") as archive:
+    with tarfile.open(shared / "battles" / "simulated.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "simulated"
 
@@ -38,5 +25,5 @@ def simulated(shared, tmp_path_factory) -> Path:
 @pytest.fixture(scope="session")
 def simulator() -> None:
     probe = ["node", "-e", "require.resolve('pokemon-showdown')"]
-    if not shutil.which("node") or subprocess.run(probe, cwd=REPOSITORY, capture_output=True).returncode:
+    if not shutil.which("node") or subprocess.run(probe, cwd=ROOT, capture_output=True).returncode:
         pytest.skip("needs node, with pokemon-showdown on NODE_PATH")

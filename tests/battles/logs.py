@@ -9,7 +9,6 @@ from typing import Any
 from rlkit_converters.showdown import BattleIterator, BattleRecord, choose_codec
 
 Log = dict[str, Any]
-REPOSITORY = Path(__file__).parents[2]
 
 
 def pokemon(species: str, moves: str, item: str = "", ability: str = "Run Away", **more: Any) -> Log:

@@ -2,17 +2,15 @@
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from rlkit_converters.showdown import SINGLES, VGC, codec_of, to_episode
 from rlkit_data import convert, load_dataset
-from rlkit_data.cli import main
 from tests.battles import logs
+from tests.running import cli
 
 
-def run_convert(tmp_path, *flags):
-    arguments = ["convert", str(tmp_path / "logs"), "-o", str(tmp_path / "out"), "--workers", "1", *flags]
-    return CliRunner().invoke(main, arguments)
+def run_convert(tmp_path, *flags, status=0):
+    return cli("convert", tmp_path / "logs", "-o", tmp_path / "out", "--workers", 1, *flags, status=status)
 
 
 @pytest.fixture
@@ -67,15 +65,14 @@ def test_an_input_log_that_does_not_fit_is_not_believed(tmp_path):
 
 
 def test_a_mixed_folder_says_how_to_filter(mixed):
-    result = run_convert(mixed)
-    assert result.exit_code == 3
+    result = run_convert(mixed, status=3)
     assert "v.json" in result.stderr and "--format" in result.stderr
     assert len(load_dataset(mixed / "out")) == 6
 
 
 @pytest.mark.parametrize("format", ["vgc", "gen9vgctest", "[Gen 9] VGC*"])
 def test_format_keeps_one_kind(mixed, format):
-    assert run_convert(mixed, "--format", format).exit_code == 0
+    run_convert(mixed, "--format", format)
     dataset = load_dataset(mixed / "out")
     assert dataset.episodes["side"].to_list() == ["p1", "p2"]
     assert codec_of(dataset.schema) is VGC
@@ -83,8 +80,8 @@ def test_format_keeps_one_kind(mixed, format):
 
 @pytest.mark.parametrize("flag", ["--features", "--action-space"])
 def test_a_wrong_flag_stops_with_its_name(mixed, flag):
-    result = run_convert(mixed, flag, "nonsense")
-    assert result.exit_code == 1 and flag in result.stderr and not (mixed / "out" / "revisions").exists()
+    result = run_convert(mixed, flag, "nonsense", status=1)
+    assert flag in result.stderr and not (mixed / "out" / "revisions").exists()
 
 
 def test_padded_episodes_have_the_eight_arrays_and_a_split_keeps_battles_whole(mixed):

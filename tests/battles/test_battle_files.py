@@ -130,6 +130,7 @@ REFUSED = {
     "is malformed": TEXT.replace("35/170", "lots"),
     "exactly one of the players": TEXT.replace("|win|Ann", "|win|Cy"),
     "team cannot be read": json.dumps(logs.singles(p1team=[{"species": "Mew"}])),
+    "over 24 Pokemon": json.dumps(logs.singles(p1team=logs.singles()["p1team"] * 9)),
     "200,000 lines": TEXT + "|\n" * 200_000,
     "5,000 decisions": TEXT + "|turn|9\n" * 5_000,
     "over 16 MiB": TEXT + " " * archives.MAX_LOG_BYTES,
@@ -140,6 +141,11 @@ REFUSED = {
 def test_a_bad_log_is_rejected_with_its_cause(tmp_path, cause):
     (result,) = read(tmp_path, REFUSED[cause].encode())
     assert cause in result.reason
+
+
+def test_a_cut_off_gzip_is_still_claimed_so_that_it_is_reported(tmp_path):
+    (result,) = read(tmp_path, gzip.compress(SERVER.encode())[:-20])
+    assert "cut off" in result.reason
 
 
 def test_a_record_takes_one_battle_and_names_its_file(tmp_path):
@@ -177,7 +183,7 @@ WORDS = [
 ]
 
 
-@settings(max_examples=250, deadline=None, derandomize=True)
+@settings(max_examples=250)
 @given(st.sampled_from([logs.singles, logs.vgc]), st.booleans(), st.data())
 def test_a_damaged_log_gives_an_episode_or_a_format_error(full, make, as_replay, data):
     log = make()

@@ -8,23 +8,23 @@ import pytest
 
 from benchmarks.battles.accuracy import score_folder
 from rlkit_converters.showdown import BattleIterator, BattleRecord, choose_codec, to_episode
-from tests.battles.logs import REPOSITORY
+from tests.running import ROOT
 
 
 @pytest.mark.parametrize("format", ["gen9randombattle", "gen9randomdoublesbattle", "gen9vgc2025regi"])
 def test_simulated_battles_give_the_simulators_decisions_and_masks(simulated, format):
     counts = score_folder(simulated / format)
     assert counts["recovered"] == counts["legal"] == counts["replay found"] == counts["decisions"] > 900
-    assert counts["equal"] == counts["exact requests"]
+    assert (counts["equal"], counts["numbered"]) == (counts["exact requests"], counts["decisions"])
     assert counts["replay right"] == counts["replay known"] > counts["decisions"] / 2
 
 
 def test_real_logs_convert_with_the_right_winner_and_every_logged_choice(shared, full):
-    with (shared / "real" / "SOURCES.tsv").open(encoding="utf-8") as file:
+    with (shared / "battles" / "real" / "SOURCES.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     logged = 0
     for row in rows:
-        battle = BattleRecord.from_file(shared / "real" / row["file"])
+        battle = BattleRecord.from_file(shared / "battles" / "real" / row["file"])
         assert (battle.winner or "none", battle.header.format) == (row["winner_side"], row["format"])
         codec = choose_codec(battle)
         for side in ("p1", "p2"):
@@ -38,8 +38,8 @@ def test_real_logs_convert_with_the_right_winner_and_every_logged_choice(shared,
 
 
 def test_the_committed_dex_is_what_its_script_writes(simulator, tmp_path):
-    subprocess.run(["node", REPOSITORY / "scripts/build_dex.js", tmp_path], check=True)
+    subprocess.run(["node", ROOT / "scripts/build_dex.js", tmp_path], check=True)
     for name in ("dex.json", "dex.LICENSE"):
         assert (tmp_path / name).read_bytes() == (
-            REPOSITORY / "converters/rlkit_converters/showdown" / name
+            ROOT / "converters/rlkit_converters/showdown" / name
         ).read_bytes()

@@ -75,6 +75,17 @@ def test_what_a_pokemon_may_do(expected, setup):
     assert allowed(**setup) == expected
 
 
+@pytest.mark.parametrize(("third", "options"), [("|[from] lockedmove", 1), ("", 5)])
+def test_confusion_hides_the_end_of_outrage_until_the_next_move_shows_it(third, options):
+    outrage = "|move|p1a: Snorlax|Outrage|p2a: Mew{}\n|-damage|p2a: Mew|90/100\n"
+    turns = [outrage.format(source) for source in ("", "|[from] lockedmove", third)]
+    events = "|-start|p1a: Snorlax|confusion\n" + "|turn|1\n".join(turns)
+    decisions = list(BattleIterator(scene([pokemon("Snorlax", "tackle outrage"), BENCH], [FOE], events)))
+    offered = [len(oracle.legal_choices(decision.request)) for decision in decisions]
+    assert offered == [5, 1, options, 6 - options]  # A fresh Outrage locks again; a third turn is the last.
+    assert all(decision.exact for decision in decisions)
+
+
 def test_struggle_is_move_one_and_cannot_terastallize():
     battle = scene([pokemon("Snorlax", "rest protect", "Assault Vest"), BENCH], [FOE])
     assert last_options(battle) == {"move 1", "switch 2"}

@@ -1,20 +1,17 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from rlkit_converters.showdown import DOUBLES, BattleRecord, Embedder, to_episode
 from rlkit_data import DatasetWriter, RlkitError, convert, load_dataset
-from rlkit_data.cli import main
 from rlkit_trainers import evaluate, fit
 from rlkit_trainers.battle import analyze, load_battle_model
 from rlkit_trainers.battle.algorithm import Battle, BattleConfig
 from rlkit_trainers.battle.analysis import top_k_hits
 from rlkit_trainers.sampling import scan, to_tensors
 from tests.battles import logs
+from tests.running import cli, cli_json, python
 
 
 class Indifferent:
@@ -32,10 +29,8 @@ def dataset_of(folder, log, **flags):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RLKIT_DATA_CACHE", str(folder / "cache"))
-        dataset = dataset_of(folder, logs.vgc())
-        fit("battle", dataset, folder / "run", epochs=100, learning_rate=0.01, dropout=0, validation=0.25)
+    dataset = dataset_of(folder, logs.vgc())
+    fit("battle", dataset, folder / "run", epochs=80, learning_rate=0.01, dropout=0, validation=0.25)
     return folder / "run", dataset
 
 
@@ -43,7 +38,10 @@ def test_every_head_learns_a_battle_that_it_has_seen(trained):
     run, dataset = trained
     report = evaluate(run, dataset=dataset)
     assert (report["split"], report["episodes"]) == ("validation", 2)
-    assert report["actions"]["top_1"] == report["move_orders"]["accuracy"] == 1
+    by_decision = report["by_decision"]
+    assert by_decision["move"]["top_1"] == by_decision["switch"]["top_1"] == 1
+    # The two sides pick differently from equal teams, so both picks should rank at the top.
+    assert by_decision["teampreview"]["top_3"] == report["move_orders"]["accuracy"] == 1
     for name in ("wins", "kos", "switches"):
         assert report[name]["brier"] < 0.75 * report[name]["baseline_brier"]
     assert report["by_decision"]["teampreview"]["random_top_3"] == pytest.approx(3 / 90)
@@ -51,16 +49,13 @@ def test_every_head_learns_a_battle_that_it_has_seen(trained):
 
 
 def test_analyze_prints_tables_or_json(trained):
-    text, data = (
-        CliRunner().invoke(main, ["analyze", str(trained[0]), *flags]) for flags in ([], ["--json"])
-    )
-    assert "teampreview" in text.stdout and "baseline" in text.stdout
-    assert json.loads(data.stdout)["wins_by_stage"]["late"]["baseline_brier"] == 0.25
+    text = cli("analyze", trained[0]).stdout
+    assert "teampreview" in text and "baseline" in text
+    assert cli_json("analyze", trained[0], trained[1].url)["wins_by_stage"]["late"]["baseline_brier"] == 0.25
 
 
 def test_the_example_trains_and_reports(trained, tmp_path):
-    command = [sys.executable, logs.REPOSITORY / "examples/train_battle.py", trained[1].url, tmp_path / "run"]
-    output = subprocess.run([*command, "--epochs", "1"], capture_output=True, text=True, check=True).stdout
+    output = python("examples/train_battle.py", trained[1].url, tmp_path / "run", "--epochs", 1)
     assert "top-1" in output and "Brier" in output
 
 
@@ -110,6 +105,5 @@ def test_unsuitable_datasets_are_refused_with_the_cause(trained, tmp_path):
 
 
 def test_a_trained_policy_plays_in_the_simulator_without_an_invalid_choice(trained, simulator):
-    command = [sys.executable, logs.REPOSITORY / "examples/play_battles.py", trained[0], "--battles", "3"]
-    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    result = json.loads(python("examples/play_battles.py", trained[0], "--battles", 3))
     assert (result["battles"], result["invalid_choices"]) == (3, 0)

@@ -31,9 +31,19 @@ __all__ = [
     "codec_of",
     "to_episode",
 ]
-_MODULES = ("record", "iterator", "codec", "embedder", "live", "schema", "episodes")
 
-SUFFIXES = (".log.json", ".log.json.gz")
+# Loaded on first use, as every `convert` imports this module just to list its flags.
+_MODULES = {
+    **dict.fromkeys(("DOUBLES", "SINGLES", "VGC", "ActionCodec"), "codec"),
+    **dict.fromkeys(("BattleIterator", "Decision"), "iterator"),
+    **dict.fromkeys(("choose_codec", "codec_of"), "schema"),
+    "BattleRecord": "record",
+    "Embedder": "embedder",
+    "LiveBattle": "live",
+    "to_episode": "episodes",
+}
+
+SUFFIXES = (".log.json", ".log.json.gz", ".log.gz")
 FLAGS = (
     Flag(
         "format", "Battles: keep only these, by action space (singles, doubles, vgc) or id (gen9ou,gen9vgc*)."
@@ -59,9 +69,6 @@ def read(path: Path, options: ReadOptions) -> "Iterator[Episode | Rejected | Not
 
 
 def __getattr__(name: str) -> Any:
-    """The pieces load on first use, as every `convert` imports this module just to list its flags."""
-    if name in __all__:
-        for module in (import_module(f"{__name__}.{home}") for home in _MODULES):
-            if hasattr(module, name):
-                return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

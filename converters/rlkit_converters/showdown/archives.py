@@ -61,6 +61,7 @@ def holds_logs(path: Path) -> bool:
 
 def _walk(stream: IO[bytes], name: str, layers: int) -> Iterator[Member | None]:
     """Yields None for each file that is no log, so that a caller can give up early."""
+    head = b""
     try:
         head = stream.read(512)
         opener = _opener(head)
@@ -72,7 +73,8 @@ def _walk(stream: IO[bytes], name: str, layers: int) -> Iterator[Member | None]:
             stream.seek(0)
             yield from opener(stream, name, layers - 1)
     except _DAMAGE as error:
-        yield Member(name, problem=f"the archive is damaged, cut off or locked ({error}). Copy it again.")
+        problem = f"the archive is damaged, cut off or locked ({error}). Copy it again."
+        yield Member(name, head if looks_like_log(head) else b"", problem)
 
 
 def _opener(head: bytes) -> Callable[[IO[bytes], str, int], Iterator[Member | None]] | None:
@@ -102,8 +104,7 @@ def _walk_tar(stream: IO[bytes], name: str, layers: int) -> Iterator[Member | No
                 return
             if info.isfile() and (member := archive.extractfile(info)):
                 yield from _walk_member(member, name, info.name, layers)
-    while stream.read(_HEAD_BYTES).strip(b"\0"):  # A compressed stream checks its checksum at its end.
-        pass
+    stream.read(_HEAD_BYTES)  # A compressed stream verifies its checksum at its end.
 
 
 def _walk_member(member: IO[bytes], archive: str, path: str, layers: int) -> Iterator[Member | None]:

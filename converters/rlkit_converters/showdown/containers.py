@@ -17,7 +17,7 @@ _BYTE_ORDER_MARKS = (
 _OPENING = r"\|(?:player\|p[1-4]\||gametype\||switch\|p[12]a)"
 _TEXT_LOG = re.compile(rf"(?:^|\r)[ \t]*{_OPENING}", re.MULTILINE)
 _JSON_LOG = re.compile(rf'(?:"|\\n){_OPENING}|"(?:p1team|inputLog|p1_team)"\s*:')
-_PAGE_LOG = re.compile(r"<script[^<>]{0,200}battle-log-data[^<>]{0,200}>", re.IGNORECASE)
+_PAGE_LOG = re.compile(r'<script[^<>]{0,200}(?:battle-log-data|class="log")[^<>]{0,200}>', re.IGNORECASE)
 _PAGE_LOG_END = re.compile(r"</script", re.IGNORECASE)
 _PAGE_ID = re.compile(r'name="replayid" value="([\w-]+)"')
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')

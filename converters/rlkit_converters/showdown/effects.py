@@ -3,7 +3,15 @@
 from collections.abc import Callable
 
 from rlkit_converters.showdown.moves import on_hit
-from rlkit_converters.showdown.protocol import Event, effect_id, parse_details, parse_health, tag, to_id
+from rlkit_converters.showdown.protocol import (
+    GIMMICK_EVENTS,
+    Event,
+    effect_id,
+    parse_details,
+    parse_health,
+    tag,
+    to_id,
+)
 from rlkit_converters.showdown.state import BattleState, Pokemon
 from rlkit_converters.showdown.volatiles import VOLATILE_HANDLERS
 
@@ -128,15 +136,12 @@ def _forme(state: BattleState, mon: Pokemon, event: Event) -> None:
     mon.species, mon.stay.types = species, None
 
 
-def _gimmick(name: str) -> Callable[[BattleState, Pokemon, Event], None]:
-    def handler(state: BattleState, mon: Pokemon, event: Event) -> None:
-        state.sides[event[1][:2]].gimmicks_used.add(name)
-        if name == "terastallize":
-            mon.terastallized, mon.tera_type = True, to_id(event[2])
-        elif len(event) > 3 and event[3] and mon.item is None:
-            mon.item = to_id(event[3])
-
-    return handler
+def _gimmick(state: BattleState, mon: Pokemon, event: Event) -> None:
+    state.sides[event[1][:2]].gimmicks_used.add(GIMMICK_EVENTS[event[0]])
+    if event[0] == "-terastallize":
+        mon.terastallized, mon.tera_type = True, to_id(event[2])
+    elif len(event) > 3 and event[3] and mon.item is None:
+        mon.item = to_id(event[3])
 
 
 def _weather(state: BattleState, event: Event) -> None:
@@ -182,6 +187,7 @@ POKEMON_HANDLERS: dict[str, Callable[[BattleState, Pokemon, Event], None]] = {
     **dict.fromkeys(("-boost", "-unboost", "-setboost"), _boost),
     **dict.fromkeys(("-copyboost", "-swapboost"), _share_boosts),
     **dict.fromkeys(("detailschange", "-formechange"), _forme),
+    **dict.fromkeys(GIMMICK_EVENTS, _gimmick),
     "-cureteam": _cure_team,
     "-clearboost": _map_boosts(lambda stages: 0),
     "-clearnegativeboost": _map_boosts(lambda stages: max(stages, 0)),
@@ -191,10 +197,6 @@ POKEMON_HANDLERS: dict[str, Callable[[BattleState, Pokemon, Event], None]] = {
     "-enditem": _end_item,
     "-ability": _ability,
     "-endability": _end_ability,
-    "-terastallize": _gimmick("terastallize"),
-    "-mega": _gimmick("mega"),
-    "-burst": _gimmick("ultra"),
-    "-zpower": _gimmick("zmove"),
 }
 FIELD_HANDLERS: dict[str, Callable[[BattleState, Event], None]] = {
     "-weather": _weather,

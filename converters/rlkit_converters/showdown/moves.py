@@ -8,6 +8,8 @@ from rlkit_converters.showdown.state import MOVE_SLOTS, BattleState, MoveSlot, P
 
 # A move with one of these sources, or with itself as source, is still the one its player chose.
 _CHOSEN_SOURCES = frozenset({"lockedmove", "pursuit", "round", "firepledge", "grasspledge", "waterpledge"})
+# A `|cant|` for one of these abilities names its holder, not the Pokemon that it stopped.
+BLOCKERS = frozenset({"armortail", "dazzling", "queenlymajesty", "damp"})
 _ROLLING = frozenset({"rollout", "iceball"})
 _WHOLE_FIELD = frozenset({"all", "allAdjacent", "allAdjacentFoes"})
 _OWN_SIDE = frozenset(
@@ -73,8 +75,11 @@ def _move(state: BattleState, mon: Pokemon, event: Event) -> None:
         elif effect_id(source) == "dancer":
             stay.first_move = stay.first_move or move.id
         return
-    continued = stay.locked == move.id if source is None else effect_id(source) in ("lockedmove", move.id)
-    if continued and move.id != "pursuit":
+    if source is None:  # Old logs leave the second turn of Fly untagged, but never one of Outrage.
+        continued = stay.locked == move.id and "rampage" not in move.traits
+    else:
+        continued = effect_id(source) in ("lockedmove", move.id) and move.id != "pursuit"
+    if continued:
         stay.streak += 1
     else:
         stay.streak = 1
@@ -106,8 +111,8 @@ def _spend(state: BattleState, mon: Pokemon, slot: MoveSlot | None, event: Event
 
 
 def _cant(state: BattleState, mon: Pokemon, event: Event) -> None:
-    if effect_id(event[2]) in ("armortail", "dazzling", "queenlymajesty", "damp"):
-        mon.learn_ability(effect_id(event[2]))  # This line names the blocker, not the mover.
+    if effect_id(event[2]) in BLOCKERS:
+        mon.learn_ability(effect_id(event[2]))
         return
     mon.stay.locking, mon.stay.protects = "", 0
     if len(event) > 3 and event[3][:1] not in ("", "[") and (move := base_move(state, mon, event[3])):

@@ -7,10 +7,9 @@ from typing import Any
 from rlkit_converters.showdown.dex import Dex
 from rlkit_converters.showdown.protocol import Details
 from rlkit_converters.showdown.state import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
-from rlkit_converters.showdown.teams import PokemonSet, Team, compute_hp
+from rlkit_converters.showdown.teams import MAX_TEAM_SIZE, PokemonSet, Team, compute_hp
 
 _CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
-_MAX_PARTY = 24  # Showdown's own limit.
 # What a disguise can leave on its model, besides moves.
 _TRACES = (
     "hp",
@@ -64,6 +63,11 @@ def starting_moves(dex: Dex, known: PokemonSet) -> list[MoveSlot]:
     return [MoveSlot(move, move.max_pp, move.max_pp) for move in moves]
 
 
+def enlist(side: Side, mon: Pokemon) -> None:
+    if mon not in side.roster and len(side.roster) < MAX_TEAM_SIZE:
+        side.roster.append(mon)
+
+
 def show_sheet(dex: Dex, side: Side, sheet: Team) -> None:
     """Open team sheets make the sets public, but for their stats."""
     for known in sheet:
@@ -75,7 +79,7 @@ def show_sheet(dex: Dex, side: Side, sheet: Team) -> None:
 
 def line_up(side: Side, picks: int | None, order: Sequence[int] | None) -> None:
     """Form the party as the battle starts. `order` lists the roster's indices, if the viewer knows them."""
-    size = min(picks or _MAX_PARTY, len(side.roster) or side.size or PARTY_SIZE, _MAX_PARTY)
+    size = min(picks or MAX_TEAM_SIZE, len(side.roster) or side.size or PARTY_SIZE, MAX_TEAM_SIZE)
     if order is not None and all(index < len(side.roster) for index in order):
         indices = [*order, *(index for index in range(len(side.roster)) if index not in order)]
         side.party, side.ordered = [side.roster[index] for index in indices[:size]], True
@@ -118,8 +122,7 @@ def party_index(side: Side, mon: Pokemon, taken: Sequence[int] = ()) -> int | No
 
 def bring_in(side: Side, slot: int, mon: Pokemon) -> None:
     """Swap `mon` with the occupant of the slot, as the simulator does."""
-    if mon not in side.roster and len(side.roster) < _MAX_PARTY:
-        side.roster.append(mon)
+    enlist(side, mon)
     index = slot if side.party[slot] is None and mon not in side.party else party_index(side, mon)
     if index is None:  # There is no room, so Illusion may have made one Pokemon look like two.
         names = [member and member.name for member in side.party]
@@ -127,7 +130,7 @@ def bring_in(side: Side, slot: int, mon: Pokemon) -> None:
         index = next((i for i in reversed(twins) if i == slot or i >= side.slots), None)
     if index is not None:
         side.party[index] = side.party[slot]
-    elif len(side.party) < _MAX_PARTY:
+    elif len(side.party) < MAX_TEAM_SIZE:
         side.party.append(side.party[slot])
     side.party[slot] = mon
 

@@ -16,6 +16,7 @@ OPPONENT = {"p1": "p2", "p2": "p1"}
 # Side and slot of a Pokemon on the field, by the first three characters of its ident.
 PLACES = {"p1a": ("p1", 0), "p1b": ("p1", 1), "p2a": ("p2", 0), "p2b": ("p2", 1)}
 
+GIMMICK_EVENTS = {"-terastallize": "terastallize", "-mega": "mega", "-burst": "ultra", "-zpower": "zmove"}
 HEALTH_AT = {"switch": 3, "drag": 3, "-damage": 2, "-heal": 2, "-sethp": 2}
 
 _ROOM_EVENTS = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from rlkit_converters.showdown import party
@@ -17,15 +18,21 @@ from rlkit_converters.showdown.choices import (
 from rlkit_converters.showdown.dex import UNKNOWN
 from rlkit_converters.showdown.illusion import doubtful_entries
 from rlkit_converters.showdown.legality import legal_targets, move_target_type, slot_choices
-from rlkit_converters.showdown.moves import base_move, is_chosen
-from rlkit_converters.showdown.protocol import PLACES, Event, effect_id, nickname, parse_details, tag
+from rlkit_converters.showdown.moves import BLOCKERS, base_move, is_chosen
+from rlkit_converters.showdown.protocol import (
+    GIMMICK_EVENTS,
+    PLACES,
+    Event,
+    effect_id,
+    nickname,
+    parse_details,
+    tag,
+)
 from rlkit_converters.showdown.requests import Request
 from rlkit_converters.showdown.state import BattleState, Pokemon
 from rlkit_converters.showdown.timeline import DecisionPoint
 
-_GIMMICK_EVENTS = {"-terastallize": "terastallize", "-mega": "mega", "-burst": "ultra", "-zpower": "zmove"}
 _REDIRECTORS = frozenset({"followme", "ragepowder", "spotlight", "lightningrod", "stormdrain"})
-_BLOCKERS = frozenset({"armortail", "dazzling", "queenlymajesty", "damp"})
 
 
 @dataclass
@@ -67,7 +74,7 @@ class Witness:
             index = party.party_index(side, mon, taken)
             return None if index is None or index < side.slots else SlotChoice("switch", index + 1)
         if slot == point.reviving:
-            healed = next(event for event in self.events[point.position :] if event[0] == "-heal")
+            healed = next(self.events[i] for i in count(point.position) if self.events[i][0] == "-heal")
             revived = side.named(nickname(healed[1]))
             return SlotChoice("switch", side.party.index(revived) + 1) if revived in side.party else None
         options = slot_choices(request, slot, side.slots)
@@ -123,13 +130,13 @@ class Witness:
                 magnets.add(place)
             elif not own:
                 continue
-            elif kind in _GIMMICK_EVENTS or (kind == "-start" and effect == "dynamax"):
-                gimmick = _GIMMICK_EVENTS.get(kind, "dynamax")
+            elif kind in GIMMICK_EVENTS or (kind == "-start" and effect == "dynamax"):
+                gimmick = GIMMICK_EVENTS.get(kind, "dynamax")
             elif kind == "-start" and effect == "encore":
                 return None
             elif kind == "-singleturn" and effect == "instruct":
                 instructed = True
-            elif kind == "cant" and effect not in _BLOCKERS:
+            elif kind == "cant" and effect not in BLOCKERS:
                 # A Z-Move is announced only once it goes off, so a blocked move may have been one.
                 named = (
                     len(event) > 3 and event[3][:1] not in ("", "[") and "zmove" not in state.header.gimmicks

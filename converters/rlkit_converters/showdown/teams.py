@@ -9,6 +9,7 @@ from rlkit_converters.showdown.dex import STATS, Dex, Species
 from rlkit_converters.showdown.protocol import move_id, nickname, parse_details, parse_health, to_id
 from rlkit_data.errors import FormatError
 
+MAX_TEAM_SIZE = 24  # Showdown's own limit.
 _TYPICAL_EVS = (85,) * 6
 _PERFECT_IVS = (31,) * 6
 
@@ -41,9 +42,10 @@ TeamSource = str | Sequence[PokemonSet | Mapping[str, Any]]
 def parse_team(team: TeamSource) -> Team:
     """A team from its packed text, or from a list of JSON sets or of a request's `side.pokemon`."""
     try:
-        if isinstance(team, str):
-            return tuple(_unpack(packed) for packed in team.split("]") if packed)
-        return tuple(entry if isinstance(entry, PokemonSet) else _from_json(entry) for entry in team)
+        entries = [_unpack(packed) for packed in team.split("]") if packed] if isinstance(team, str) else team
+        if len(entries) > MAX_TEAM_SIZE:
+            raise ValueError(f"it has over {MAX_TEAM_SIZE} Pokemon")
+        return tuple(entry if isinstance(entry, PokemonSet) else _from_json(entry) for entry in entries)
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise FormatError(
             f"a team cannot be read ({type(error).__name__}: {error}). "

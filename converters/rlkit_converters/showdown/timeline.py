@@ -14,7 +14,9 @@ from rlkit_data.errors import FormatError
 
 MAX_DECISIONS = 5_000  # For one side. Showdown ends a battle after 1,000 turns.
 _EJECTORS = frozenset({"ejectbutton", "ejectpack", "emergencyexit", "wimpout"})
-_SIGNS_OF_PLAY = frozenset({"move", "cant", "switch", "upkeep", "-activate", "-terastallize", "-damage"})
+_SIGNS_OF_PLAY = frozenset(
+    {"move", "cant", "switch", "upkeep", "-activate", "-terastallize", "-damage", "-heal"}
+)
 
 
 @dataclass(slots=True)
@@ -63,7 +65,7 @@ def build_timeline(events: Sequence[Event], header: Header, choices: Mapping[str
         # that the battle and its result are not lost.
         if len(points) > 1 and points[-1].logged is None:
             rest = events[points[-1].position :]
-            if not any(event[0] in _SIGNS_OF_PLAY or event[0] == "-heal" for event in rest):
+            if not any(event[0] in _SIGNS_OF_PLAY for event in rest):
                 points.pop()
     return timeline
 
@@ -137,8 +139,8 @@ class _Finder:
     def on_showteam(self, index: int, event: Event) -> None:
         if not any(self.field["p1"]):
             for points in self.points.values():
-                for point in points:
-                    point.position = index + 1
+                if points and points[0].kind == TEAM_PREVIEW:
+                    points[0].position = index + 1
 
     def on_turn(self, index: int, event: Event) -> None:
         self.end_round()

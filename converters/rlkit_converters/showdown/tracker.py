@@ -104,8 +104,8 @@ class Tracker:
     def _poke(self, event: Event) -> None:
         self._previewed = True
         if not self._has_sets(event[1]) and not self.state.started:
-            self.state.sides[event[1]].roster.append(
-                party.from_details(self.state.dex, parse_details(event[2]))
+            party.enlist(
+                self.state.sides[event[1]], party.from_details(self.state.dex, parse_details(event[2]))
             )
 
     def _teamsize(self, event: Event) -> None:

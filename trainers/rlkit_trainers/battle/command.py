@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from rlkit_data.cli.output import json_option, json_result
 from rlkit_data.errors import require
-from rlkit_trainers.cli import show
 
 _ACTION_COLUMNS = [f"{name}top_{k}" for k in (1, 3, 5) for name in ("", "random_", "commonest_")]
 _WIN_COLUMNS = ["accuracy", "baseline_accuracy", "brier", "baseline_brier"]
@@ -18,7 +18,7 @@ _EVENTS = ("move_orders", "kos", "switches")
 @click.argument("source", metavar="[DATASET]", required=False)
 @click.option("--dataset", help="The same as DATASET.")
 @click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
 def analyze(run: str, source: str | None, dataset: str | None, device: str, as_json: bool) -> None:
     """Break down how well a run predicts logged battles.
 
@@ -28,7 +28,7 @@ def analyze(run: str, source: str | None, dataset: str | None, device: str, as_j
         raise click.UsageError("Give the dataset once.")
     report = require("rlkit_trainers.battle.analysis", "train").analyze_run(run, source or dataset, device)
     if as_json:
-        show(report, as_json)
+        json_result(report)
         return
     click.echo(f"{report['episodes']} episodes ({report['split']})")
     _table("decision", {"all": report["actions"], **report["by_decision"]}, _ACTION_COLUMNS)
