@@ -1,6 +1,6 @@
 """Runs that an earlier release saved must keep loading, and keep giving the same answers.
 
-Never regenerate `frozen/v1`. If a change breaks this test, keep the old network loadable and raise RUN_VERSION.
+Never regenerate `frozen/v1`. A change that breaks this test must keep the old network loadable.
 """
 
 import json

@@ -190,9 +190,8 @@ def test_unroll_predicts_rewards_values_and_the_actions_that_follow(tmp_path):
 
 
 def test_dyna_beats_its_log_with_and_without_looking_ahead(corridor, tmp_path):
-    run = fit(
-        "dyna", corridor, tmp_path, updates=300, planning_steps=300, width=16, n_sup=1, n_latent=1, gamma=0.8
-    )
+    settings = {"updates": 300, "planning_steps": 300, "q_learning_rate": 1e-2, "gap": 0.5, "gamma": 0.8}
+    run = fit("dyna", corridor, tmp_path, width=32, n_sup=1, n_latent=1, **settings)
     cells = np.arange(CORRIDOR - 1)
     for lookahead in (0, 2):
         policy = load_policy(run, lookahead=lookahead)

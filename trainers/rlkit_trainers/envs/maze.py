@@ -1,4 +1,4 @@
-"""A small maze whose shortest paths are known: the Dyna maze (Sutton and Barto, 2018, example 8.1)."""
+"""A small maze whose shortest paths are known: the Dyna maze of Sutton and Barto."""
 
 from typing import Any
 
