@@ -42,7 +42,8 @@ def test_every_head_learns_a_battle_that_it_has_seen(trained):
     assert by_decision["move"]["top_1"] == by_decision["switch"]["top_1"] == 1
     # The two sides pick differently from equal teams, so both picks should rank at the top.
     assert by_decision["teampreview"]["top_3"] == report["move_orders"]["accuracy"] == 1
-    for name in ("wins", "kos", "switches"):
+    assert report["wins"]["brier"] < report["wins"]["baseline_brier"]  # The battle is even until the forfeit.
+    for name in ("kos", "switches"):
         assert report[name]["brier"] < 0.75 * report[name]["baseline_brier"]
     assert report["by_decision"]["teampreview"]["random_top_3"] == pytest.approx(3 / 90)
     assert set(report["by_action"]) == {"team", "move", "switch", "gimmick"}
