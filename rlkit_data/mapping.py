@@ -27,6 +27,8 @@ def map_file(path: Path) -> np.ndarray:
         address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
     if address == ctypes.c_void_p(-1).value:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    if hasattr(mmap, "MADV_HUGEPAGE"):  # Random rows miss the TLB far less. A refusal is harmless.
+        _libc().madvise(address, size, mmap.MADV_HUGEPAGE)
     return np.asarray(_Map(address, size))
 
 
@@ -43,5 +45,6 @@ def _libc() -> ctypes.CDLL:
     libc = ctypes.CDLL(None, use_errno=True)
     pointer, size, integer = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
     libc.mmap.argtypes, libc.mmap.restype = [pointer, size, integer, integer, integer, ctypes.c_long], pointer
+    libc.madvise.argtypes = [pointer, size, integer]
     libc.munmap.argtypes = [pointer, size]
     return libc

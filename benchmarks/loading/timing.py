@@ -108,7 +108,7 @@ class Runner:
         return rates
 
     def close(self) -> None:
-        self._process.kill()
+        self._pipe.send(0)
         self._process.join()
 
 

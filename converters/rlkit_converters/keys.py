@@ -93,7 +93,7 @@ def _renamed(record: Mapping[Any, Any], renames: Mapping[str, str], notes: list[
         key = key_for(name, record, renames)
         if key is not None and key not in names and _can_be(name, key, record[key]):
             names[key] = name
-    values = {}
+    values: dict[Any, Any] = {}
     for key, value in record.items():
         name = names.get(key, key)
         if key in names and not name:
@@ -113,7 +113,8 @@ def _can_be(name: str, key: str, value: Any) -> bool:
     """Whether a value suits the meaning that its key suggests."""
     if key.lower() == "masks":  # With one column it marks padding or ends, not legal actions.
         masks = as_numeric(value)
-        return masks is not None and masks.ndim == 2 and masks.shape[1] > 1 and np.isin(masks, (0, 1)).all()
+        is_table = masks is not None and masks.ndim == 2 and masks.shape[1] > 1
+        return is_table and bool(np.isin(np.asarray(masks), (0, 1)).all())
     if name in END_FLAGS:
         return step_count(value) is not None or isinstance(value, bool | np.bool_)
     return name == "final_state" or isinstance(value, Mapping) or step_count(value) is not None

@@ -12,14 +12,14 @@ import numpy as np
 from rlkit_data import returns
 from rlkit_data.cache import Cache
 from rlkit_data.episode import ABSENT_FILL
-from rlkit_data.loader.narrowing import Lane, Piece, constant, narrow
+from rlkit_data.loader.narrowing import SLACK, Lane, Piece, constant, narrow
 from rlkit_data.store import irregular
 from rlkit_data.store.segment import Segment
 from rlkit_data.view import View
 from rlkit_schemas import FieldSpec
 
 BLOCK_BYTES = 16 << 20  # Of the widest field. Smaller blocks mix better; each costs a few reads.
-_ENTRY_LAYOUT = 1  # Part of the cache key: raise it with any change to narrowing or to `_entry`.
+_ENTRY_LAYOUT = 2  # Part of the cache key: raise it with any change to narrowing or to `_entry`.
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,14 @@ def cached_pieces(cache: Cache, blocks: list[Block], path: str, spec: FieldSpec)
 
 
 def _entry(pieces: list[Piece]) -> list[bytes | np.ndarray]:
-    """The codes of each piece, then a header, then its size."""
+    """The codes of each piece, slack, a header, and its size."""
     header = irregular.encode([(list(map(tuple, piece.recipe)), piece.codes.shape) for piece in pieces])
-    return [*(piece.codes for piece in pieces if piece.codes.size), header, len(header).to_bytes(8, "little")]
+    return [
+        *(piece.codes for piece in pieces if piece.codes.size),
+        bytes(SLACK),
+        header,
+        len(header).to_bytes(8, "little"),
+    ]
 
 
 def _pieces(entry: np.ndarray) -> list[Piece]:

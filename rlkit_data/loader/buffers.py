@@ -1,12 +1,14 @@
 """Memory for batches, used again once nothing refers to it.
 
-Fresh pages cost more than filling them does, and a buffer that was just used is still in the CPU's cache.
+Fresh pages cost more than filling them does.
 """
 
 import math
 import weakref
 
 import numpy as np
+
+from rlkit_data.loader.memory import LINE
 
 _WORTH_REUSING = 1 << 16
 _SPARES = 8
@@ -40,6 +42,6 @@ def _release(free: list[memoryview], memory: memoryview) -> None:
 
 def aligned_bytes(size: int) -> np.ndarray:
     """Uninitialised bytes that start on a cache line."""
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
+    memory = np.empty(size + LINE, np.uint8)
+    start = -memory.ctypes.data % LINE
     return memory[start : start + size]

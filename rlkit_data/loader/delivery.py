@@ -1,21 +1,20 @@
 """Finishing batches: gathering their rows, and handing them over as NumPy arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rlkit_data.loader.batches import Rows
 from rlkit_data.loader.buffers import Buffers
+from rlkit_data.loader.column import Column
 from rlkit_data.loader.options import Batch
+from rlkit_data.loader.rows import Rows, gather_together
 from rlkit_schemas.fields import nest
 
 Task = Callable[[], list[Batch]]
 
-_WIDE_BYTES = (
-    1 << 17
-)  # A field this large in one batch is gathered batch by batch, to stay in the CPU's cache.
+_TASK_BYTES = 32 << 20  # Handing a result to another thread costs as much as gathering several megabytes.
 
 
 class Delivery:
@@ -30,50 +29,40 @@ class Delivery:
 
     def tasks(self, contents: Mapping[str, np.ndarray | Rows]) -> Iterator[Task]:
         """Work for the workers, which gives a bundle's batches in order."""
-        wide = {
-            path: rows
-            for path, rows in contents.items()
-            if isinstance(rows, Rows) and rows.rows[0].size * rows.column.row_bytes >= _WIDE_BYTES
-        }
-        if not wide and self._transform is None:
-            yield partial(self._all_batches, contents)
-            return
-        small = {path: value for path, value in contents.items() if path not in wide}
-        for number, batch in enumerate(self._split(small)):
-            yield partial(self._one_batch, dict.fromkeys(contents) | batch, wide, number)
+        batches = contents["step"].shape[0]
+        size = sum(value.nbytes for value in contents.values()) // batches
+        together = max(1, _TASK_BYTES // size) if self._transform is None else 1
+        for start in range(0, batches, together):
+            yield partial(self._batches, contents, slice(start, start + together))
 
     def receive(self, batch: Batch) -> Batch:
         """Called in the thread that will use the batch."""
         return batch
 
-    def _all_batches(self, contents: Mapping[str, np.ndarray | Rows]) -> list[Batch]:
-        batches = self._split(contents)
-        return list(map(nest, batches)) if _is_nested(contents) else batches
-
-    def _one_batch(self, batch: Batch, wide: Mapping[str, Rows], number: int) -> list[Batch]:
-        for path, rows in wide.items():
-            batch[path] = self._from_rows(rows[number])
-        batch = nest(batch) if _is_nested(batch) else batch
-        return [batch if self._transform is None else self._transform(batch)]
-
-    def _split(self, contents: Mapping[str, np.ndarray | Rows]) -> list[Batch]:
-        values = [
-            self._from_rows(v) if isinstance(v, Rows) else self._from_array(v) for v in contents.values()
+    def _batches(self, contents: Mapping[str, np.ndarray | Rows], chosen: slice) -> list[Batch]:
+        values: dict[str, Any] = dict.fromkeys(contents)
+        by_column: dict[Column, dict[str, Rows]] = {}
+        for path, value in contents.items():
+            if isinstance(value, Rows):
+                by_column.setdefault(value.column, {})[path] = value[chosen]
+            else:
+                values[path] = self._from_array(value[chosen])
+        for gathers in by_column.values():
+            values.update(zip(gathers, self._from_rows(list(gathers.values())), strict=True))
+        batches = [
+            dict(zip(values, row, strict=True))
+            for row in zip(*map(self._unbind, values.values()), strict=True)
         ]
-        return [
-            dict(zip(contents, batch, strict=True)) for batch in zip(*map(self._unbind, values), strict=True)
-        ]
+        if "/" in (text := "".join(values)) or "%" in text:
+            batches = list(map(nest, batches))
+        return batches if self._transform is None else list(map(self._transform, batches))
 
-    def _from_rows(self, rows: Rows) -> Any:
-        return self._from_array(rows.gather(self._buffers.empty(rows.shape, rows.column.dtype)))
+    def _from_rows(self, gathers: Sequence[Rows]) -> Iterable[Any]:
+        out = self._buffers.empty((len(gathers), *gathers[0].shape), gathers[0].column.dtype)
+        return map(self._from_array, gather_together(gathers, out))
 
     def _from_array(self, array: np.ndarray) -> Any:
         return array
 
     def _unbind(self, batches: Any) -> Iterable[Any]:
         return batches
-
-
-def _is_nested(paths: Mapping[str, Any]) -> bool:
-    text = "".join(paths)
-    return "/" in text or "%" in text

@@ -1,19 +1,18 @@
 """Batches as torch tensors, on the CPU or on an accelerator."""
 
-import contextlib
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlkit_data.errors import RlkitError, require
-from rlkit_data.loader.batches import Rows
 from rlkit_data.loader.column import Column
 from rlkit_data.loader.delivery import Delivery, Task
 from rlkit_data.loader.narrowing import PLAIN, SPLIT, Lane, Recipe, lookup_table
 from rlkit_data.loader.options import Batch
+from rlkit_data.loader.rows import Rows
 
 if TYPE_CHECKING:
     import torch
@@ -64,9 +63,7 @@ class NarrowDelivery(TensorDelivery):
         self._wideners: weakref.WeakKeyDictionary[Column, Widener] = weakref.WeakKeyDictionary()
 
     def tasks(self, contents: Mapping[str, np.ndarray | Rows]) -> Iterator[Task]:
-        with self._side_stream():
-            tasks = list(super().tasks(contents))
-        return (partial(self._run, task) for task in tasks)
+        return (partial(self._run, task) for task in super().tasks(contents))
 
     def receive(self, batch: Any) -> Any:
         """Keeps the allocator from reusing a batch's memory while the caller's stream still reads it."""
@@ -78,19 +75,17 @@ class NarrowDelivery(TensorDelivery):
         return batch
 
     def _run(self, task: Task) -> list[Batch]:
-        with self._side_stream():
-            return task()
-
-    @contextlib.contextmanager
-    def _side_stream(self) -> Iterator[None]:
         if self._stream is None:
-            yield
-            return
+            return task()
         with torch.cuda.stream(self._stream):
-            yield
+            batches = task()
         self._stream.synchronize()
+        return batches
 
-    def _from_rows(self, rows: Rows) -> torch.Tensor:
+    def _from_rows(self, gathers: Sequence[Rows]) -> Iterable[torch.Tensor]:
+        return [self._sent(rows.one_by_one()) for rows in gathers]
+
+    def _sent(self, rows: Rows) -> torch.Tensor:
         column = rows.column
         if column.plain or len(column.recipes) * column.row_bytes * 12 > _MOST_MAP_BYTES:
             staged = self._staging(rows.shape, column.dtype)

@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 from rlkit_data.errors import RlkitError
-from rlkit_data.loader.batches import BatchPlan, Bundle
+from rlkit_data.loader.batches import Bundle
 from rlkit_data.loader.blocks import Layout
 from rlkit_data.loader.delivery import Delivery, Task
 from rlkit_data.loader.items import Items
 from rlkit_data.loader.options import Batch, LoaderOptions
 from rlkit_data.loader.order import Order, Window, item_weights
+from rlkit_data.loader.plan import BatchPlan
 from rlkit_data.loader.pools import Pool, Pools
 from rlkit_data.loader.prefetch import Prefetcher
 from rlkit_data.view import View
 
-_BUNDLE_STEPS = 8192
-_BUNDLE_BATCHES = 64
+_BUNDLE_STEPS = 65536
+_BUNDLE_BATCHES = 128
 
 
 class LoaderStateError(RlkitError, ValueError):

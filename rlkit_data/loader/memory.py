@@ -11,6 +11,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which numba's stubs do not know.
+LINE = 64  # bytes in a cache line
 _BYTES = cgutils.voidptr_t
 
 
@@ -38,6 +39,33 @@ def copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
 
 
 @intrinsic
+def copy_past_cache(typing: Any, target: Any, source: Any, size: Any) -> Any:
+    """Copy 4, 8, 16, 32 or 64 bytes to a target aligned to as many. Call `fence` after the last.
+
+    `size` is meant to be a constant, which leaves one of the cases.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, source, size = arguments
+        for width in (4, 8, 16, 32, 64):
+            kind = ir.IntType(8 * width) if width <= 8 else ir.VectorType(ir.IntType(64), width // 8)
+            with builder.if_then(builder.icmp_signed("==", size, size.type(width))):
+                value = builder.load(builder.inttoptr(source, kind.as_pointer()), align=1, typ=kind)
+                store = builder.store(value, builder.inttoptr(target, kind.as_pointer()), align=width)
+                store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
+
+    return types.void(types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def fence(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), generate
+
+
+@intrinsic
 def zero(typing: Any, target: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         cgutils.memset(builder, builder.inttoptr(arguments[0], _BYTES), arguments[1], 0)
@@ -45,14 +73,19 @@ def zero(typing: Any, target: Any, size: Any) -> Any:
     return types.void(types.intp, types.intp), generate
 
 
-@intrinsic
-def byte_at(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.zext(
-            builder.load(builder.inttoptr(arguments[0], _BYTES), typ=ir.IntType(8)), cgutils.intp_t
-        )
+def _unsigned_at(bits: int) -> Any:
+    def load(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.IntType(bits)
+            value = builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1, typ=kind)
+            return builder.zext(value, cgutils.intp_t)
 
-    return types.intp(types.intp), generate
+        return types.intp(types.intp), generate
+
+    return intrinsic(load)
+
+
+byte_at, pair_at = _unsigned_at(8), _unsigned_at(16)
 
 
 @intrinsic

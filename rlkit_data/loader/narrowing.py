@@ -20,6 +20,7 @@ CONSTANT = 1  # nothing: the lane never changes, and `values` holds it
 PALETTE = 2  # for each cell, its index in `values`, in 1, 2, 4 or 8 bits
 SPLIT = 3  # for each integer, the index of its upper bytes in `values`; then each one's low byte
 
+SLACK = 32  # bytes after a piece's codes that a gather may read, and ignores
 _RUN_CELLS = 128
 _LEAST_CHANNEL_CELLS = 32
 _LEAST_ROW_BYTES = 16  # Narrower rows would save no cache line.
@@ -70,7 +71,7 @@ def narrow(rows: np.ndarray) -> Piece:
     size = sum(lane.narrow_bytes for lane in lanes)
     if size > 0.75 * rows[0].nbytes:
         return plain
-    codes, at = np.empty((len(rows), size), np.uint8), 0
+    codes, at = np.empty(len(rows) * size + SLACK, np.uint8)[:-SLACK].reshape(len(rows), size), 0
     for lane, (start, stop) in zip(lanes, spans, strict=True):
         if lane.kind == PLAIN:
             codes[:, at : at + lane.narrow_bytes] = plain.codes[:, start * itemsize : stop * itemsize]

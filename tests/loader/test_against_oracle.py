@@ -41,7 +41,7 @@ def stored(tmp_path_factory):
 @given(logs, options, st.sampled_from(["learnable", "with_next", "all"]), st.integers(1, 7), st.booleans())
 @settings(max_examples=40)
 def test_transitions(stored, mode, monkeypatch, log, options, keep, batch_size, wide):
-    monkeypatch.setattr(delivery, "_WIDE_BYTES", 600 if wide else 1 << 30)
+    monkeypatch.setattr(delivery, "_TASK_BYTES", 5000 if wide else 1 << 30)
     dataset, log = stored(log)
     loader = dataset.transitions(batch_size, keep=keep, **options, **mode)
     batches = list(loader)
@@ -118,3 +118,16 @@ def test_fields_choose_the_keys_and_nothing_else_is_read(tmp_path, cache):
 def test_wrong_options_are_refused_by_name(dataset, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         dataset.transitions(**options)
+
+
+@pytest.mark.parametrize("distinct", [2, 3, 200, 10**6])
+def test_large_batches_of_long_rows(tmp_path, distinct):
+    rng = np.random.default_rng(0)
+    states = [rng.integers(distinct, size=(41, 9, 17, 17)).astype(np.float32) for _ in range(4)]
+    dataset = write(tmp_path, [make_episode(length=40, states=rows) for rows in states])
+    for loader in (dataset.transitions(128), dataset.sequences(32, 8, fields=["states", "next_states"])):
+        for batch in loader:
+            for key, ahead in (("states", 0), ("next_states", 1)):
+                expected = np.array(states)[batch["episode"], batch["step"] + ahead]
+                expected[batch["step"] < 0] = 0
+                np.testing.assert_array_equal(batch[key], expected)

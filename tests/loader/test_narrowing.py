@@ -5,10 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlkit_data import RlkitError
-from rlkit_data.loader.batches import Rows
+from rlkit_data.loader import column
+from rlkit_data.loader.buffers import aligned_bytes
 from rlkit_data.loader.column import Column
 from rlkit_data.loader.device import NarrowDelivery
 from rlkit_data.loader.narrowing import narrow
+from rlkit_data.loader.rows import Rows, gather_together
 from rlkit_schemas import FieldSpec
 from tests.episodes import assert_same
 
@@ -41,11 +43,11 @@ def random_gather(seed, dtype, shape):
     """A gather from three pieces with padding among its rows, and its true result."""
     rng = np.random.default_rng(seed)
     blocks = [random_rows(rng, dtype, shape) for _ in range(3)]
-    column = Column(FieldSpec(dtype, shape), dict(enumerate(map(narrow, blocks))), 3)
+    pieces = Column(FieldSpec(dtype, shape), dict(enumerate(map(narrow, blocks))), 3)
     chosen = rng.integers(3, size=40)
     rows = np.array([rng.integers(-1, len(blocks[block])) for block in chosen])
     expected = [blocks[b][r] if r >= 0 else np.zeros(shape, dtype) for b, r in zip(chosen, rows, strict=True)]
-    return Rows(column, chosen, rows), np.array(expected, dtype)
+    return Rows(pieces, chosen, rows), np.array(expected, dtype)
 
 
 gathers = st.builds(
@@ -56,12 +58,19 @@ gathers = st.builds(
 )
 
 
-@given(gathers)
-@settings(max_examples=300)
-def test_widening_is_bit_exact_and_stays_inside_the_batch(gather):
-    rows, expected = gather
-    memory = np.full(expected.nbytes + 256, 77, np.uint8)
-    assert_same(rows.gather(memory[128:-128].view(expected.dtype).reshape(expected.shape)), expected)
+@pytest.mark.parametrize("past_the_cache", [False, True])
+@given(st.data())
+@settings(max_examples=250)
+def test_widening_is_bit_exact_and_stays_inside_the_batch(past_the_cache, monkeypatch, data):
+    for threshold in ("_LONG_ROW_BYTES", "_LARGE_BATCH_BYTES"):
+        monkeypatch.setattr(column, threshold, 0 if past_the_cache else 1 << 30)
+    rows, expected = data.draw(gathers)
+    padded = Rows(rows.column, rows.blocks, np.where(rows.rows < 0, 0, -1))
+    memory = aligned_bytes(2 * expected.nbytes + 256)
+    memory[:] = 77
+    out = gather_together([padded, rows], memory[128:-128].view(expected.dtype).reshape(2, *expected.shape))
+    assert_same(out[1], expected)
+    assert not out[0][rows.rows >= 0].view(np.uint8).any()
     assert (memory[:128] == 77).all() and (memory[-128:] == 77).all()
 
 

@@ -1,0 +1,90 @@
+"""The compiled gather for large batches of long rows, which writes past the CPU's cache.
+
+An ordinary store first reads the line that it overwrites, and evicts something useful to hold it. Stores that
+bypass the cache do neither, but must cover whole aligned lines, and lanes start anywhere. So the line in
+which one lane ends and the next begins is put together in a scratch line. `gather` describes the arguments.
+"""
+
+import numba
+import numpy as np
+
+from rlkit_data.loader.gather import prefetch_range
+from rlkit_data.loader.memory import LINE, address_of, copy, copy_past_cache, fence, pair_at
+from rlkit_data.loader.narrowing import CONSTANT, PALETTE
+
+
+@numba.njit(nogil=True, cache=True)
+def long_rows(
+    places: np.ndarray,
+    lanes: np.ndarray,
+    blocks: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+    zeros: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """`out` starts on a line, `zeros` is one row of them, `scratch` is two lines, and no lane is SPLIT."""
+    target, line = address_of(out), address_of(scratch)
+    for k in range(len(rows)):
+        for i in range(len(blocks)):
+            if i + 1 < len(blocks):
+                address, narrow = places[blocks[i + 1], 0], places[blocks[i + 1], 1]
+                prefetch_range(address + rows[k, i + 1] * narrow, min(narrow, 8 * LINE))
+            if rows[k, i] < 0:
+                _copy(target, address_of(zeros), len(zeros), line)
+                target += len(zeros)
+                continue
+            address, narrow, first, last = places[blocks[i]]
+            source = address + rows[k, i] * narrow
+            for lane in range(first, last):
+                kind, narrow, size, width, table = lanes[lane]
+                if kind != PALETTE:
+                    _copy(target, table if kind == CONSTANT else source, size, line)
+                elif width == 32:  # Each literal width inlines as a loop of single moves.
+                    _widen(target, source, size, table, 32, line)
+                elif width == 16:
+                    _widen(target, source, size, table, 16, line)
+                elif width == 8:
+                    _widen(target, source, size, table, 8, line)
+                elif width == 4:
+                    _widen(target, source, size, table, 4, line)
+                else:
+                    _widen(target, source, size, table, 64, line)
+                source += narrow
+                target += size
+    copy(target & -LINE, line, target % LINE)
+    fence()
+
+
+@numba.njit(inline="always")
+def _copy(target: int, source: int, size: int, line: int) -> None:
+    filled = target % LINE
+    done = min(LINE - filled, size)
+    copy(line + filled, source, done)
+    if filled + done == LINE:
+        copy_past_cache(target - filled, line, LINE)
+        while done + LINE <= size:
+            copy_past_cache(target + done, source + done, LINE)
+            done += LINE
+        copy(line, source + done, size - done)
+
+
+@numba.njit(inline="always")
+def _widen(target: int, source: int, size: int, table: int, width: int, line: int) -> None:
+    """Always looks up whole lines, so it reads up to `narrowing.SLACK` bytes past the lane's indices."""
+    filled = target % LINE
+    for i in range(LINE // width):
+        copy(line + filled + i * width, table + (pair_at(source + i) & 0xFF) * width, width)
+    done = LINE - filled
+    if done <= size:
+        # From here on a line starts inside an index byte, always at the same bit.
+        source, shift = source + done // width, done % width * 8 // width
+        while done + LINE <= size:
+            for i in range(LINE // width):
+                entry = table + (pair_at(source + i) >> shift & 0xFF) * width
+                copy_past_cache(target + done + i * width, entry, width)
+            source += LINE // width
+            done += LINE
+        copy_past_cache(target - filled, line, LINE)  # Last, so that the stores into it have landed.
+        for i in range(LINE // width):
+            copy(line + i * width, table + (pair_at(source + i) >> shift & 0xFF) * width, width)

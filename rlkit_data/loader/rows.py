@@ -1,0 +1,59 @@
+"""Gathers that are yet to be done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlkit_data.loader.column import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`blocks` and `rows` have the leading shape of the result.
+
+    With `counts`, each entry is a run: that many rows from `rows` on, padded to `length`.
+    """
+
+    column: Column
+    blocks: np.ndarray
+    rows: np.ndarray
+    counts: np.ndarray | None = None
+    length: int = 1
+
+    def __getitem__(self, batches: slice) -> "Rows":
+        counts = None if self.counts is None else self.counts[batches]
+        return Rows(self.column, self.blocks[batches], self.rows[batches], counts, self.length)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape + (() if self.counts is None else (self.length,)) + self.column.shape
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.size * self.length * self.column.row_bytes
+
+    def one_by_one(self) -> "Rows":
+        """The same gather without runs."""
+        if self.counts is None:
+            return self
+        ahead = np.arange(self.length)
+        rows = np.where(ahead < self.counts[..., None], self.rows[..., None] + ahead, -1)
+        return Rows(self.column, self.blocks[..., None].repeat(self.length, axis=-1), rows)
+
+    def gather(self, out: np.ndarray | None = None) -> np.ndarray:
+        return gather_together([self], np.empty(self.shape, self.column.dtype) if out is None else out)
+
+
+def gather_together(gathers: Sequence[Rows], out: np.ndarray) -> np.ndarray:
+    """Equally shaped gathers from the same blocks of one column, such as states and next states."""
+    column = gathers[0].column
+    if not (column.copies_runs and all(gather.counts is not None for gather in gathers)):
+        gathers = [gather.one_by_one() for gather in gathers]
+    first = gathers[0]
+    rows = np.concatenate([gather.rows for gather in gathers]) if len(gathers) > 1 else first.rows
+    if first.counts is None:
+        column.gather(first.blocks.ravel(), rows.reshape(len(gathers), -1), out)
+    else:
+        column.gather_runs(first.blocks.ravel(), rows.reshape(len(gathers), -1), first.counts.ravel(), out)
+    return out
