@@ -51,7 +51,7 @@ def stored(peer: str, dataset: Path) -> Path:
     return folder
 
 
-def race(entries: Mapping[str, Entry], rounds: int = 5, seconds: float = 0.3) -> dict[str, Speed]:
+def race(entries: Mapping[str, Entry], rounds: int = 7, seconds: float = 0.2) -> dict[str, Speed]:
     runners = {name: Runner(entry) for name, entry in entries.items()}
     samples: dict[str, list[list[tuple[float, float]]]] = {name: [] for name in entries}
     for _ in range(rounds):

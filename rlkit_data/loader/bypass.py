@@ -12,6 +12,9 @@ from rlkit_data.loader.gather import prefetch_range
 from rlkit_data.loader.memory import LINE, address_of, copy, copy_past_cache, fence, pair_at
 from rlkit_data.loader.narrowing import CONSTANT, PALETTE
 
+_READS = 2
+_PAGE = 4096
+
 
 @numba.njit(nogil=True, cache=True)
 def long_rows(
@@ -63,6 +66,12 @@ def _copy(target: int, source: int, size: int, line: int) -> None:
     copy(line + filled, source, done)
     if filled + done == LINE:
         copy_past_cache(target - filled, line, LINE)
+        # Two runs far apart keep more reads in flight than one does.
+        stride = (size - done) // (_READS * LINE) * LINE if size >= _READS * _PAGE else 0
+        for offset in range(done, done + stride, LINE):
+            for read in range(_READS):
+                copy_past_cache(target + offset + read * stride, source + offset + read * stride, LINE)
+        done += _READS * stride
         while done + LINE <= size:
             copy_past_cache(target + done, source + done, LINE)
             done += LINE

@@ -3,7 +3,7 @@
 All kernels take a column's tables and check nothing:
     places: [blocks, 4]: a piece's address, its bytes a row, and its range in `lanes`.
     lanes: [lanes, 5]: kind, narrow bytes, wide bytes, bytes a lookup, the table's address.
-    blocks, rows: [N] and [K, N]. The K rows of each of the N are read together, so that a state and the next
+    blocks, rows: [N] and [K, N], K being 1 or 2. Each pair is read together, so that a state and the next
         cost one miss in memory. Row -1 is padding, and gives zeros.
     out: uint8, K * N rows of `size` bytes.
 """
@@ -19,15 +19,19 @@ _AHEAD = 48  # rows; enough to cover a read from main memory
 
 @numba.njit(nogil=True, cache=True)
 def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int) -> None:
-    # Each literal size inlines as a loop of single moves.
+    # A copy of literal size is a few moves and no call, and two of them that overlap cover a range of sizes.
     if size == 1:
-        _copy_rows(places, blocks, rows, out, 1)
-    elif size == 4:
-        _copy_rows(places, blocks, rows, out, 4)
-    elif size == 8:
-        _copy_rows(places, blocks, rows, out, 8)
+        _copy_rows(places, blocks, rows, out, 1, 1)
+    elif 4 <= size <= 8:
+        _copy_rows(places, blocks, rows, out, size, 4)
+    elif 16 <= size <= 32:
+        _copy_rows(places, blocks, rows, out, size, 16)
+    elif 32 <= size <= 64:
+        _copy_rows(places, blocks, rows, out, size, 32)
+    elif 64 <= size <= 128:
+        _copy_rows(places, blocks, rows, out, size, 64)
     else:
-        _copy_rows(places, blocks, rows, out, size)
+        _copy_rows(places, blocks, rows, out, size, size)
 
 
 @numba.njit(nogil=True, cache=True)
@@ -84,21 +88,33 @@ def prefetch_range(address: int, size: int) -> None:
 
 
 @numba.njit(inline="always")
-def _copy_rows(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int) -> None:
+def _copy_rows(
+    places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int, part: int
+) -> None:
     count, reach = len(blocks), min(len(rows) * size, 4 * LINE) - 1
+    first, second, paired = rows[0], rows[-1], len(rows) == 2
+    target = address_of(out)
     for i in range(count):
         if i + _AHEAD < count:
-            coming = places[blocks[i + _AHEAD], 0] + rows[0, i + _AHEAD] * size
+            coming = places[np.uint64(blocks[np.uint64(i + _AHEAD)]), 0] + first[np.uint64(i + _AHEAD)] * size
             prefetch(coming)
-            if size > 8:  # A fixed number of hints, as a loop's end would be mispredicted.
+            if part > 8:  # A fixed number of hints, as a loop's end would be mispredicted.
                 prefetch(coming + reach // 2)
                 prefetch(coming + reach)
-        for k in range(len(rows)):
-            target = address_of(out) + (k * count + i) * size
-            if rows[k, i] < 0:
-                zero(target, size)
-            else:
-                copy(target, places[blocks[i], 0] + rows[k, i] * size, size)
+        address = places[np.uint64(blocks[i]), 0]
+        _copy_row(target + i * size, address, first[i], size, part)
+        if paired:
+            _copy_row(target + (count + i) * size, address, second[i], size, part)
+
+
+@numba.njit(inline="always")
+def _copy_row(target: int, address: int, row: int, size: int, part: int) -> None:
+    if row < 0:
+        zero(target, size)
+    else:
+        copy(target, address + row * size, part)
+        if size > part:
+            copy(target + size - part, address + (row + 1) * size - part, part)
 
 
 @numba.njit(inline="always")

@@ -1,6 +1,5 @@
 """An episode in its stored form, with its row of the episode table."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from rlkit_data.arrays import is_regular
 from rlkit_data.episode import Episode
@@ -73,9 +73,9 @@ def _encoded(what: str, value: Any) -> bytes:
 
 
 def _content_hash(fields: Mapping[str, np.ndarray | bytes], final_state: Mapping[str, np.ndarray]) -> str:
-    hasher = hashlib.sha256()
+    hasher = xxhash.xxh3_128()
     for path, part in [*sorted(fields.items()), *sorted(final_state.items())]:
         kind, shape = ("irregular", [len(part)]) if isinstance(part, bytes) else (part.dtype.name, part.shape)
         hasher.update(json.dumps([path, kind, shape], separators=(",", ":")).encode())
         hasher.update(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
-    return hasher.hexdigest()[:32]
+    return hasher.hexdigest()

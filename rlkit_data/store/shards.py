@@ -57,7 +57,8 @@ def write_array(group: Any, name: str, rows: np.ndarray) -> dict[str, Any]:
     chunks = -(-len(rows) // max(1, CHUNK_BYTES // row_bytes))
     chunk_rows = -(-len(rows) // chunks)  # Even chunks leave little padding in the last.
     shard_rows = chunk_rows * min(chunks, max(1, SHARD_BYTES // (chunk_rows * row_bytes)))
-    # One blosc block a chunk lets zstd match a step with all the steps before it.
+    # One blosc block a chunk lets zstd match a step with all the steps before it. Level 5 would store grids
+    # a quarter smaller, in three times the time.
     block_bytes = min(chunk_rows * row_bytes, 4 * CHUNK_BYTES)
     array = group.create_array(
         name,
@@ -66,7 +67,7 @@ def write_array(group: Any, name: str, rows: np.ndarray) -> dict[str, Any]:
         chunks=(chunk_rows, *rows.shape[1:]),
         shards=(shard_rows, *rows.shape[1:]),
         compressors=[
-            BloscCodec(cname="zstd", clevel=5, shuffle="shuffle", blocksize=block_bytes),
+            BloscCodec(cname="zstd", clevel=3, shuffle="shuffle", blocksize=block_bytes),
             Crc32cCodec(),
         ],
         chunk_key_encoding={"name": "default", "separator": "."},

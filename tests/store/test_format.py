@@ -7,6 +7,7 @@ import shutil
 import jsonschema
 import numpy as np
 import pytest
+import xxhash
 
 from rlkit_data import compact, load_dataset, verify
 from rlkit_data.errors import DamageError
@@ -78,7 +79,7 @@ def test_the_content_hash_is_as_specified(tmp_path):
         ("states", "int8", b"\2"),
     ]
     data = b"".join(f'["{path}","{dtype}",[1]]'.encode() + content for path, dtype, content in parts)
-    assert dataset.episodes["content_hash"][0] == hashlib.sha256(data).hexdigest()[:32]
+    assert dataset.episodes["content_hash"][0] == xxhash.xxh3_128_hexdigest(data)
 
 
 def test_unknown_keys_are_ignored(path):
