@@ -1,7 +1,8 @@
 """Offline reinforcement learning on one small, checked, versioned episode format."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_data.checks import check
@@ -31,31 +32,19 @@ __all__ = [
     "verify",
 ]
 
-# Loaded on first use, so that `rlkit-data --help` does not wait for NumPy.
-_MODULES = {
-    "Dataset": "dataset",
-    "DatasetWriter": "store.writer",
-    "Episode": "episode",
-    "RlkitError": "errors",
-    "build_episode": "episode",
-    "check": "checks",
-    "compact": "store.maintenance",
-    "convert": "conversion",
-    "gc": "store.maintenance",
-    "load_dataset": "dataset",
-    "mix": "loader.mixture",
-    "set_fields": "store.overlay",
-    "verify": "store.verification",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "returns":
-        return import_module("rlkit_data.returns")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'rlkit_data' has no attribute '{name}'")
-    return getattr(import_module(f"rlkit_data.{_MODULES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "checks": ["check"],
+        "conversion": ["convert"],
+        "dataset": ["Dataset", "load_dataset"],
+        "episode": ["Episode", "build_episode"],
+        "errors": ["RlkitError"],
+        "loader.mixture": ["mix"],
+        "returns": [],
+        "store.maintenance": ["compact", "gc"],
+        "store.overlay": ["set_fields"],
+        "store.verification": ["verify"],
+        "store.writer": ["DatasetWriter"],
+    },
+)

@@ -1,8 +1,10 @@
 """Small episodes for tests, and a strict comparison of nested values."""
 
 import pickle
+import threading
 from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -56,6 +58,19 @@ def write(path, episodes, **options):
         for episode in episodes:
             writer.add(episode)
     return load_dataset(path, storage_options=options.get("storage_options"))
+
+
+def write_in_a_race(path, writers):
+    """Each adds an episode with its number as the seed, and all commit at the same moment."""
+    barrier = threading.Barrier(writers)
+
+    def append(seed):
+        with DatasetWriter(path) as writer:
+            writer.add(make_episode(seed), {"seed": seed})
+            barrier.wait(60)
+
+    with ThreadPoolExecutor(writers) as executor:
+        list(executor.map(append, range(writers)))
 
 
 def dump(path, content, protocol=4):

@@ -18,6 +18,7 @@ from rlkit_data.conversion.tasks import Task, divide
 from rlkit_data.conversion.vote import vote
 from rlkit_data.converter import ReadOptions, installed_converters
 from rlkit_data.errors import RlkitError
+from rlkit_data.processes import available_cores
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.snapshot import Snapshot
@@ -94,7 +95,7 @@ def convert(
 def _run(
     whole: Task, transaction: Transaction, workers: int | None, scheduler: str | None, report: Report
 ) -> tuple[Schema | None, list[Segment]]:
-    workers = workers or (_CLUSTER_WORKERS if scheduler else engines.available_cores())
+    workers = workers or (_CLUSTER_WORKERS if scheduler else available_cores())
     runs = divide(whole.inputs, workers) if whole.inputs else []
     tasks = [dataclasses.replace(whole, inputs=run) for run in runs]
     with progress_bar(len(whole.inputs), "converting", " files") as bar:

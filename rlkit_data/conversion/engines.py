@@ -1,45 +1,25 @@
 """Where tasks run: in this process, in local processes, or on a Dask cluster. Outcomes come in task order."""
 
-import os
-import threading
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
+from concurrent.futures import as_completed
 
 from rlkit_data.conversion.tasks import Outcome, Task
 from rlkit_data.errors import RlkitError, require
+from rlkit_data.processes import process_pool
 
 Progress = Callable[[int], object]
 _CONNECT_SECONDS = 10
 
 
-def available_cores() -> int:
-    import loky
-
-    return loky.cpu_count()  # Knows of affinity and of container limits.
-
-
 def run_locally(tasks: Sequence[Task], workers: int, progress: Progress) -> list[Outcome]:
     if min(workers, len(tasks)) <= 1:
         return [task.run(progress) for task in tasks]
-    import loky  # Unlike multiprocessing it neither forks this process nor runs the user's script again.
-
-    executor = loky.ProcessPoolExecutor(min(workers, len(tasks)), initializer=_watch, initargs=(os.getpid(),))
-    finished = False
-    try:
+    with process_pool(min(workers, len(tasks))) as executor:
         futures = {executor.submit(task.run): task for task in tasks}
         for future in as_completed(futures):
             future.result()
             progress(len(futures[future].inputs))
-        finished = True
-        return [future.result() for future in futures]
-    except BrokenExecutor:
-        raise RlkitError(
-            "A worker process died, most likely out of memory, and nothing was committed. "
-            "Run again with fewer --workers."
-        ) from None
-    finally:
-        executor.shutdown(kill_workers=not finished)
+    return [future.result() for future in futures]
 
 
 def run_on_dask(tasks: Sequence[Task], address: str, progress: Progress) -> list[Outcome]:
@@ -66,14 +46,3 @@ def _run_shared(task: Task) -> Outcome:
     if not task.inputs[0].path.exists():
         raise RlkitError(f"A Dask worker cannot see {task.inputs[0].path}. Put it on a shared file system.")
     return task.run()
-
-
-def _watch(parent: int) -> None:
-    """A killed driver cannot stop its workers, so they stop themselves."""
-
-    def wait() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=wait, daemon=True).start()

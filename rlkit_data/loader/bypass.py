@@ -37,10 +37,12 @@ def long_rows(
                 _copy(target, address_of(zeros), len(zeros), line)
                 target += len(zeros)
                 continue
-            address, narrow, first, last = places[blocks[i]]
-            source = address + rows[k, i] * narrow
-            for lane in range(first, last):
-                kind, narrow, size, width, table = lanes[lane]
+            # Cell by cell, as a view of a row is counted with an atomic, which waits for all the stores.
+            block = blocks[i]
+            source = places[block, 0] + rows[k, i] * places[block, 1]
+            for lane in range(places[block, 2], places[block, 3]):
+                kind, narrow, size = lanes[lane, 0], lanes[lane, 1], lanes[lane, 2]
+                width, table = lanes[lane, 3], lanes[lane, 4]
                 if kind != PALETTE:
                     _copy(target, table if kind == CONSTANT else source, size, line)
                 elif width == 32:  # Each literal width inlines as a loop of single moves.

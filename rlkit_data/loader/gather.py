@@ -120,7 +120,8 @@ def _copy_row(target: int, address: int, row: int, size: int, part: int) -> None
 @numba.njit(inline="always")
 def _widen_row(target: int, source: int, lanes: np.ndarray, end: int) -> None:
     for lane in range(len(lanes)):
-        kind, narrow, wide, width, table = lanes[lane]
+        kind, narrow, wide = lanes[lane, 0], lanes[lane, 1], lanes[lane, 2]
+        width, table = lanes[lane, 3], lanes[lane, 4]
         if kind == CONSTANT:
             copy(target, table, wide)
         elif kind == PLAIN:

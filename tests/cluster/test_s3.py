@@ -11,11 +11,18 @@ import s3fs
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from rlkit_data import DatasetWriter, compact, gc, load_dataset, verify
+from rlkit_data import compact, gc, load_dataset, verify
 from rlkit_data.errors import DamageError, DatasetNotFoundError, StorageError
 from rlkit_data.store import remote
 from rlkit_data.store.storage import open_storage
-from tests.episodes import assert_same, assert_same_episodes, make_episode, write, write_pickles
+from tests.episodes import (
+    assert_same,
+    assert_same_episodes,
+    make_episode,
+    write,
+    write_in_a_race,
+    write_pickles,
+)
 from tests.running import cli, cli_json, python
 
 
@@ -88,18 +95,7 @@ def test_converting_appending_maintaining_and_training(url, tmp_path):
 
 
 def test_racing_writers_all_land(url):
-    barrier = threading.Barrier(3)
-
-    def append(seed):
-        with DatasetWriter(url) as writer:
-            writer.add(make_episode(seed), {"seed": seed})
-            barrier.wait()
-
-    threads = [threading.Thread(target=append, args=[seed]) for seed in range(3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    write_in_a_race(url, 3)
     assert sorted(load_dataset(url).episodes["seed"]) == [0, 1, 2]
     assert not open_storage(url).create("revisions/000003.json", b"{}") and not verify(url).damage
 

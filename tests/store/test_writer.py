@@ -1,5 +1,4 @@
 import json
-import threading
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from rlkit_data import DatasetWriter, load_dataset, verify
 from rlkit_data.errors import DatasetNotFoundError, FormatError, RlkitError
 from rlkit_data.store import shards
 from rlkit_schemas import Box, Discrete, FieldSpec, MultiDiscrete, Schema
-from tests.episodes import assert_same, make_episode, teacher_episode, write
+from tests.episodes import assert_same, make_episode, teacher_episode, write, write_in_a_race
 
 
 def test_every_kind_of_field_comes_back(tmp_path):
@@ -170,18 +169,7 @@ def test_episodes_keep_id_hash_and_schema_in_another_dataset(tmp_path):
 
 
 def test_racing_writers_all_land(tmp_path):
-    barrier = threading.Barrier(4)
-
-    def append(seed):
-        with DatasetWriter(tmp_path) as writer:
-            writer.add(make_episode(seed), {"seed": seed})
-            barrier.wait()
-
-    threads = [threading.Thread(target=append, args=[seed]) for seed in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    write_in_a_race(tmp_path, 4)
     dataset = load_dataset(tmp_path)
     assert (dataset.revision, sorted(dataset.episodes["seed"])) == (4, [0, 1, 2, 3])
     assert not verify(tmp_path).damage

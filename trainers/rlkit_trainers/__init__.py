@@ -1,8 +1,8 @@
 """Train policies and world models from a dataset, and prove them by playing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rlkit_data.errors import require
+from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_trainers.collection import collect
@@ -13,22 +13,14 @@ if TYPE_CHECKING:
 
 __all__ = ["Run", "collect", "evaluate", "fit", "load_policy", "load_world_model"]
 
-# Loaded on first use, so that `rlkit-data --help` waits for neither NumPy nor torch.
-_MODULES = {
-    "Run": "runs",
-    "collect": "collection",
-    "evaluate": "evaluation",
-    "fit": "loop",
-    "load_policy": "inference",
-    "load_world_model": "inference",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'rlkit_trainers' has no attribute '{name}'")
-    return getattr(require(f"rlkit_trainers.{_MODULES[name]}", "train"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "collection": ["collect"],
+        "evaluation": ["evaluate"],
+        "inference": ["load_policy", "load_world_model"],
+        "loop": ["fit"],
+        "runs": ["Run"],
+    },
+    extra="train",
+)

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import loky
 import numpy as np
 
 from rlkit_data import DatasetWriter, load_dataset
 from rlkit_data.errors import DatasetNotFoundError, StorageError
+from rlkit_data.processes import available_cores, process_pool
 from rlkit_data.progress import progress_bar
 from rlkit_trainers.envs import env_schema, make_env
 from rlkit_trainers.errors import SettingError
@@ -110,14 +110,13 @@ def _in_parallel(
 ) -> Iterator[_Recorded]:
     """The episodes in order, with no more than one finished chunk for each worker held in memory."""
     chunks = [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
-    workers = min(workers or loky.cpu_count(), len(chunks) - 1)
+    workers = min(workers or available_cores(), len(chunks) - 1)
     yield from record(chunks[0])  # Played here, so that the workers find the simulator compiled.
     if workers <= 1:
         for chunk in chunks[1:]:
             yield from record(chunk)
         return
-    pool = loky.ProcessPoolExecutor(workers, env=_ONE_THREAD)
-    try:
+    with process_pool(workers, _ONE_THREAD) as pool:
         pending: deque[Future[list[_Recorded]]] = deque()
         for chunk in chunks[1:]:
             pending.append(pool.submit(record, chunk))
@@ -125,8 +124,6 @@ def _in_parallel(
                 yield from pending.popleft().result()
         while pending:
             yield from pending.popleft().result()
-    finally:
-        pool.shutdown(kill_workers=True)
 
 
 def _dataset_count(output: str | os.PathLike[str]) -> int:

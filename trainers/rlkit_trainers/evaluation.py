@@ -72,9 +72,8 @@ def evaluate(
 
 def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
     """The mean, and its standard error if there are at least two values."""
-    return float(np.mean(values)), float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(
-        values
-    ) > 1 else None
+    error = float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
+    return float(np.mean(values)), error
 
 
 def _save_gif(file: Path, env: str, player: Player, seed: int) -> None:

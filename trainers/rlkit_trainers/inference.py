@@ -179,6 +179,5 @@ def _apply(algorithm: Algorithm, function: Callable[..., Any], **arrays: Any) ->
     (size,) = next(iter(sizes.values()))
     chunks = (select(nest(inputs), slice(start, start + CHUNK)) for start in range(0, max(size, 1), CHUNK))
     results = [flatten({"result": function(**to_tensors(chunk, algorithm.device))}) for chunk in chunks]
-    return nest({path: torch.cat([result[path] for result in results]).cpu().numpy() for path in results[0]})[
-        "result"
-    ]
+    joined = {path: torch.cat([result[path] for result in results]).cpu().numpy() for path in results[0]}
+    return nest(joined)["result"]

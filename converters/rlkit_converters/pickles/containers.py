@@ -1,22 +1,19 @@
 """The files that pickles come in: bare, compressed, or in either layout of `torch.save`."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rlkit_converters.compression import ZIP_MAGIC, decompressor
 from rlkit_converters.pickles.tensors import LEGACY_MAGIC, load_legacy, load_zip, zip_prefix
 from rlkit_converters.pickles.unpickler import Loading
 from rlkit_data.errors import FormatError
 
 MAX_UNPACKED_BYTES = 16 << 30
 
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _HEAD_BYTES = 512
 _OLD_PROTOCOL = re.compile(rb"\(+[dl]p\d+\n|\(*[}\]]q|c[\w.]+\n\w+\n")  # a first dict, list or class
 
@@ -26,7 +23,7 @@ def looks_like_pickle(path: Path, named_so: bool) -> bool:
     try:
         with _open(path) as stream:
             head = stream.read(_HEAD_BYTES)
-            if head.startswith(b"PK\x03\x04"):
+            if head.startswith(ZIP_MAGIC):
                 return named_so or zip_prefix(zipfile.ZipFile(stream)) is not None
     except Exception:  # Damaged; reading it says how.
         return named_so
@@ -39,7 +36,7 @@ def load_objects(path: Path, loading: Loading) -> Iterator[Any]:
     """Each object in the file: logs written with `pickle.dump` in a loop hold many."""
     try:
         with _open(path) as stream:
-            if stream.peek(4).startswith(b"PK\x03\x04"):
+            if stream.peek(4).startswith(ZIP_MAGIC):
                 yield load_zip(zipfile.ZipFile(stream), loading, MAX_UNPACKED_BYTES)
                 return
             while stream.peek(1):
@@ -63,9 +60,8 @@ def load_objects(path: Path, loading: Loading) -> Iterator[Any]:
 def _open(path: Path) -> io.BufferedReader:
     with path.open("rb") as file:
         head = file.read(8)
-    for magic, decompress in _DECOMPRESSORS.items():
-        if head.startswith(magic):
-            return io.BufferedReader(_Limited(decompress(path)))
+    if decompress := decompressor(head):
+        return io.BufferedReader(_Limited(decompress(path)))
     return path.open("rb")
 
 

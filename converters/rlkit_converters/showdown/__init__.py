@@ -1,11 +1,11 @@
 """Pokemon Showdown battles: the converter, and its pieces for use from Python. See docs/battles.md."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlkit_data.converter import Flag, Note, ReadOptions, Rejected
+from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_converters.showdown.codec import DOUBLES, SINGLES, VGC, ActionCodec
@@ -32,27 +32,27 @@ __all__ = [
     "to_episode",
 ]
 
-# Loaded on first use, as every `convert` imports this module just to list its flags.
-_MODULES = {
-    **dict.fromkeys(("DOUBLES", "SINGLES", "VGC", "ActionCodec"), "codec"),
-    **dict.fromkeys(("BattleIterator", "Decision"), "iterator"),
-    **dict.fromkeys(("choose_codec", "codec_of"), "schema"),
-    "BattleRecord": "record",
-    "Embedder": "embedder",
-    "LiveBattle": "live",
-    "to_episode": "episodes",
-}
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "codec": ["DOUBLES", "SINGLES", "VGC", "ActionCodec"],
+        "embedder": ["Embedder"],
+        "episodes": ["to_episode"],
+        "iterator": ["BattleIterator", "Decision"],
+        "live": ["LiveBattle"],
+        "record": ["BattleRecord"],
+        "schema": ["choose_codec", "codec_of"],
+    },
+)
 
 SUFFIXES = (".log.json", ".log.json.gz", ".log.gz")
 FLAGS = (
-    Flag(
-        "format", "Battles: keep only these, by action space (singles, doubles, vgc) or id (gen9ou,gen9vgc*)."
-    ),
-    Flag("features", "Battles: simple, raw, full (the default), or names and patterns joined by commas."),
-    Flag("action-space", "Battles: use this action space, such as doubles for VGC among other doubles."),
-    Flag("omniscient", "Battles: put the opponent's hidden sets and exact HP in the states.", switch=True),
-    Flag("keep-names", "Battles: store the players' names as metadata.", switch=True),
-    Flag("keep-chat", "Battles: store the chat, with its authors' names, as metadata.", switch=True),
+    Flag("format", "Keep only these, by action space (singles, doubles, vgc) or id (gen9ou,gen9vgc*)."),
+    Flag("features", "The set simple, raw, full (the default), or names and patterns joined by commas."),
+    Flag("action-space", "Use this action space, such as doubles for VGC among other doubles."),
+    Flag("omniscient", "Put the opponent's hidden sets and exact HP in the states.", switch=True),
+    Flag("keep-names", "Store the players' names as metadata.", switch=True),
+    Flag("keep-chat", "Store the chat, with its authors' names, as metadata.", switch=True),
 )
 
 
@@ -66,9 +66,3 @@ def read(path: Path, options: ReadOptions) -> "Iterator[Episode | Rejected | Not
     from rlkit_converters.showdown.converter import read_battles
 
     return read_battles(path, options)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

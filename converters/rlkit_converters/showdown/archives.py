@@ -1,7 +1,5 @@
 """Finds the battle logs in a file: the file itself, or the members of gzip, bzip2, xz, zip or tar."""
 
-import bz2
-import gzip
 import io
 import lzma
 import tarfile
@@ -11,8 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 
+from rlkit_converters.compression import ZIP_MAGIC, decompressor
 from rlkit_converters.showdown.containers import decode, looks_like_log
 from rlkit_data.errors import FormatError
 
@@ -22,12 +21,6 @@ MAX_LAYERS = 4  # A .tar.gz of .gz files has three.
 
 _HEAD_BYTES = 1 << 20  # A replay page holds the rendered battle, sometimes before its log.
 _SNIFFED_MEMBERS = 200
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
-}
-_ZIP = b"PK\x03\x04"
 # zipfile raises RuntimeError for a password and NotImplementedError, its subclass, for a codec.
 _DAMAGE = (OSError, EOFError, RuntimeError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
@@ -80,11 +73,10 @@ def _walk(stream: IO[bytes], name: str, layers: int) -> Iterator[Member | None]:
 def _opener(head: bytes) -> Callable[[IO[bytes], str, int], Iterator[Member | None]] | None:
     if head[257:262] == b"ustar":
         return _walk_tar
-    if head.startswith(_ZIP):
+    if head.startswith(ZIP_MAGIC):
         return _walk_zip
-    for magic, decompress in _DECOMPRESSORS.items():
-        if head.startswith(magic):
-            return lambda stream, name, layers: _walk(decompress(stream), name, layers)
+    if decompress := decompressor(head):
+        return lambda stream, name, layers: _walk(decompress(stream), name, layers)
     return None
 
 

@@ -27,11 +27,9 @@ def bomberman(channels: int = 9, dtype: str = "float32") -> Schema:
         name="bomberman",
         hints={
             "agent_channel": CHANNELS.index("agent"),
-            "enemy_channel": CHANNELS.index("enemy"),
             "moves": [list(move) for move in MOVES],
             "obstacle_channels": _channels("wall", "crate", "bomb_timer", "teammate", "enemy"),
             "target_channels": _channels("crate", "coin", "bomb_timer", "teammate", "enemy"),
-            "symmetric": True,  # The rules do not change when the board is turned or mirrored.
         },
     )
 

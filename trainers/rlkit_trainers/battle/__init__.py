@@ -1,8 +1,8 @@
 """A policy for Pokemon battles, and the analysis of any model on a dataset of them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rlkit_data.errors import require
+from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_trainers.battle.analysis import analyze
@@ -10,11 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["analyze", "load_battle_model"]
 
-# Loaded on first use, so that `rlkit-data --help` waits for neither NumPy nor torch.
-_MODULES = {"analyze": "analysis", "load_battle_model": "model"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(require(f"{__name__}.{_MODULES[name]}", "train"), name)
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {"analysis": ["analyze"], "model": ["load_battle_model"]},
+    extra="train",
+)
