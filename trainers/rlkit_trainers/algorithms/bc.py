@@ -1,6 +1,7 @@
 """Behavior cloning: predict the teacher's action from the state."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,11 +22,12 @@ from rlkit_trainers.sampling import ThinnedBatches, distinct_steps, known, requi
 
 @dataclass(frozen=True)
 class BCConfig(Config):
-    updates: int = 1300
+    updates: int = 1800
     learning_rate: float = 4e-3
     weight_decay: float = 0.2
     hidden: int = setting(192, "Width of the hidden layers.", low=2)
     members: int = setting(3, "On a grid with an agent, networks whose logits are averaged.", low=1)
+    dropout: float = setting(0.35, "On a grid with an agent, the share of each token to drop.", high=0.9)
     memory: bool = setting(True, "On a grid with an agent, add a network that sees the previous state too.")
 
 
@@ -44,13 +46,10 @@ class BC(PolicyAlgorithm):
         self.network: nn.Module  # Packed states to [members, B, A].
         self.with_memory: nn.Module | None = None
         if discrete and MoveTokens.suits(self.layout, schema):
-            self.network = MoveEnsemble(
-                self.layout, schema, config.hidden // 2, count, config.members, frames=1
-            )
+            ensemble = partial(MoveEnsemble, self.layout, schema, config.hidden // 2, count, config.dropout)
+            self.network = ensemble(members=config.members, frames=1)
             if config.memory:  # A grid may hide what the last one showed, such as a bomb about to explode.
-                self.with_memory = MoveEnsemble(
-                    self.layout, schema, config.hidden // 2, count, members=1, frames=2
-                )
+                self.with_memory = ensemble(members=1, frames=2)
                 self.objective = "mean_accuracy"
         else:
             self.network = nn.Sequential(

@@ -35,17 +35,25 @@ class MoveEnsemble(nn.Module):
     """Logits [members, B, A] from networks that share nothing but the work of looking at the grid."""
 
     def __init__(
-        self, layout: StateLayout, schema: Schema, width: int, actions: int, members: int, frames: int
+        self,
+        layout: StateLayout,
+        schema: Schema,
+        width: int,
+        actions: int,
+        dropout: float,
+        members: int,
+        frames: int,
     ) -> None:
         super().__init__()
         self.tokens = MoveTokens(layout, members * width, schema, frames)
+        self.dropout = nn.Dropout(dropout)  # Else a network learns the crates of the logged boards by heart.
         self.members = nn.ModuleList(
             nn.Sequential(*_move_layers(self.tokens.moves, width), MoveReadout(width, actions))
             for _ in range(members)
         )
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
-        shares = self.tokens(packed).chunk(len(self.members), dim=-1)
+        shares = self.dropout(self.tokens(packed)).chunk(len(self.members), dim=-1)
         return torch.stack([member(share) for member, share in zip(self.members, shares, strict=True)])
 
 
