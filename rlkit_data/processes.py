@@ -1,6 +1,7 @@
 """Local worker processes. Unlike multiprocessing's, they neither fork this one nor run its script again."""
 
 import contextlib
+import gc
 import os
 import threading
 import time
@@ -21,7 +22,7 @@ def process_pool(workers: int, environment: Mapping[str, str] | None = None) -> 
     """Its workers end with the block, at once if that fails, and also if this process is killed."""
     import loky
 
-    executor = loky.ProcessPoolExecutor(workers, initializer=_watch, initargs=(os.getpid(),), env=environment)
+    executor = loky.ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(),), env=environment)
     finished = False
     try:
         yield executor
@@ -34,7 +35,9 @@ def process_pool(workers: int, environment: Mapping[str, str] | None = None) -> 
         executor.shutdown(kill_workers=not finished)
 
 
-def _watch(parent: int) -> None:
+def _start(parent: int) -> None:
+    gc.set_threshold(100_000)  # An episode is many small containers, and none of them is garbage yet.
+
     def wait() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)

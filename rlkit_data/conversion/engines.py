@@ -9,12 +9,16 @@ from rlkit_data.processes import process_pool
 
 Progress = Callable[[int], object]
 _CONNECT_SECONDS = 10
+# glibc would return each segment's memory to the system, and fault it in again for the next.
+_KEEP_MEMORY = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(1 << 30)) | {
+    "MALLOC_ARENA_MAX": "1"
+}
 
 
 def run_locally(tasks: Sequence[Task], workers: int, progress: Progress) -> list[Outcome]:
     if min(workers, len(tasks)) <= 1:
         return [task.run(progress) for task in tasks]
-    with process_pool(min(workers, len(tasks))) as executor:
+    with process_pool(min(workers, len(tasks)), _KEEP_MEMORY) as executor:
         futures = {executor.submit(task.run): task for task in tasks}
         for future in as_completed(futures):
             future.result()

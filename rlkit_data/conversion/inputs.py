@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import xxhash
+
 from rlkit_data.conversion.report import Report
 from rlkit_data.converter import Converter, Rejected
 from rlkit_data.errors import RlkitError
@@ -26,7 +28,7 @@ class Input:
         if self.path.is_file():
             return _file_checksum(self.path)
         lines = (f"{_file_checksum(f)} {f.relative_to(self.path).as_posix()}\n" for f in _files(self.path))
-        return hashlib.sha256("".join(lines).encode(errors="surrogateescape")).hexdigest()
+        return xxhash.xxh3_128_hexdigest("".join(lines).encode(errors="surrogateescape"))
 
 
 def find_inputs(
@@ -128,4 +130,4 @@ def _files(folder: Path) -> list[Path]:
 
 def _file_checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -31,7 +31,7 @@ class Landing:
         self._namesakes: list[str] = []
 
     def new_inputs(self, inputs: Sequence[Input], head: Snapshot | None) -> list[Input]:
-        known = {(source.path, source.sha256): source for source in _sources(head.segments if head else ())}
+        known = {(source.path, source.checksum): source for source in _sources(head.segments if head else ())}
         names = Counter([found.name for found in inputs] + [path for path, _ in known])
         doubtful = [found for found in inputs if names[found.name] > 1]
         checksums = {}
@@ -66,9 +66,9 @@ class Landing:
         """Called again if another writer commits first, who may have added the same files."""
         old = head.segments if head else []
         theirs, added = _sources(old), _sources(ours)
-        landed = {(source.path, source.sha256): source for source in theirs if self._stands(source)}
-        beaten = {source for source in added if (source.path, source.sha256) in landed}
-        wanted = self._skipped | (added - beaten) | {landed[s.path, s.sha256] for s in beaten}
+        landed = {(source.path, source.checksum): source for source in theirs if self._stands(source)}
+        beaten = {source for source in added if (source.path, source.checksum) in landed}
+        wanted = self._skipped | (added - beaten) | {landed[s.path, s.checksum] for s in beaten}
         paths = {source.path for source in wanted}
         namesakes = {source for source in theirs - wanted if source.path in paths}
         kept = _without(transaction, old, namesakes if self.replace else ())

@@ -96,5 +96,5 @@ def divide(inputs: Sequence[Input], workers: int) -> list[Sequence[Input]]:
 
 def _episode_id(source: Source, number: int) -> str:
     """The same for the same input, wherever and whenever it is converted."""
-    text = f"{source.path}\n{source.sha256}\n{number}"
+    text = f"{source.path}\n{source.checksum}\n{number}"
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]

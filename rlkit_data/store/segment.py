@@ -24,7 +24,7 @@ class Source:
     """An input of `convert`: its relative path, its checksum, and the options it was read with."""
 
     path: str
-    sha256: str
+    checksum: str
     settings: str
 
 
@@ -102,7 +102,7 @@ class Segment:
     def sources(self) -> list[Source | None]:
         """Of each episode; None if it was not converted from a file."""
         sources = [
-            Source(entry["path"], entry["sha256"], entry["settings"]) for entry in self.index["sources"]
+            Source(entry["path"], entry["checksum"], entry["settings"]) for entry in self.index["sources"]
         ]
         return [None if number is None else sources[number] for number in self.table["source"]]
 
