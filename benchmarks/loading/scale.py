@@ -8,6 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 from benchmarks.loading import workloads
 from benchmarks.loading.compare import count
 from benchmarks.loading.peers import OURS
-from benchmarks.loading.timing import Entry, memory, race, stored
+from benchmarks.loading.timing import Entry, files, memory, race, stored
 from benchmarks.reporting import arguments, row, table
 from rlkit_data import Dataset, load_dataset
 from rlkit_data.wording import size
@@ -51,6 +52,8 @@ def main() -> None:
         "{:.3f} s; {:.2f} s".format(*alone(opening, many)),
     )
 
+    row("for each segment: open; make a loader; manifest; files", alone(segment_costs, huge))
+
     peer = race({"TorchRL": Entry("TorchRL", stored("TorchRL", grids), workloads.WORKLOADS[0])})["TorchRL"]
     os.environ["RLKIT_DATA_CACHE_SIZE"] = "2GB"
     for label, value in alone(streaming, huge, peer.per_cpu_second).items():
@@ -60,8 +63,8 @@ def main() -> None:
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:
     """The function's result, from a new process."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        return executor.submit(function, *arguments).result()
 
 
 def learner(dataset: Dataset) -> Callable[[dict[str, Any]], None]:
@@ -100,6 +103,18 @@ def opening(path: Path) -> tuple[float, float]:
     opened = time.perf_counter()
     assert len(dataset.episodes) == 100_000
     return opened - start, time.perf_counter() - opened
+
+
+def segment_costs(path: Path) -> str:
+    load_dataset(path)[:1].transitions(fields=[])  # Pays for imports and validators.
+    start = time.perf_counter()
+    dataset = load_dataset(path)
+    opened = time.perf_counter()
+    dataset.transitions(fields=[])
+    seconds = opened - start, time.perf_counter() - opened
+    segments, manifest = len(list(path.glob("segments/*"))), (path / "revisions/000001.json").stat().st_size
+    times = "; ".join(f"{1e3 * value / segments:.3f} ms" for value in seconds)
+    return f"{times}; {manifest / segments:.0f} B; {len(files(path)) / segments:.0f} (of {segments} segments)"
 
 
 def streaming(path: Path, peer_speed: float) -> dict[str, str]:
