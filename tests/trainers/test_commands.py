@@ -78,9 +78,10 @@ def test_dagger_appends_the_students_actions_with_the_teachers_labels(game_run, 
 
 
 def test_an_environments_masks_are_stored_and_obeyed(tmp_path):
-    collect(tmp_path / "data", env="Taxi-v3", policy="random", episodes=2)
+    taxi = max(name for name in gymnasium.registry if name.startswith("Taxi-"))  # Its version varies.
+    collect(tmp_path / "data", env=taxi, policy="random", episodes=2)
     run = fit("bc", tmp_path / "data", tmp_path / "run", epochs=1, hidden=8)
-    collect(tmp_path / "data", env="Taxi-v3", policy=run, episodes=2)
+    collect(tmp_path / "data", env=taxi, policy=run, episodes=2)
     data = load_dataset(tmp_path / "data")
     assert data.column("action_masks")[np.arange(data.num_steps), data.column("actions")].all()
 
