@@ -13,8 +13,10 @@ MAX_DICT_ENTRIES = 1_000_000
 MAX_LIST_VALUES = 2**30
 """Of one field given as lists. Lists can repeat one another, so a tiny file can claim any size."""
 
-_ARRAY_ONLY = ("actions", "teacher_actions", "rewards", "terminations", "truncations", "dones")
-_FLAGS = ("action_masks", "action_known", "mask_exact")
+_ARRAY_ONLY = (
+    *("actions", "teacher_actions", "rewards", "terminations", "truncations", "dones"),
+    *("action_masks", "action_known", "mask_exact"),
+)
 
 
 def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
@@ -27,7 +29,7 @@ def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
             _leaves(value[0])  # Refuses runaway nesting before we recurse into it.
         value = _transposed(value)
     if isinstance(value, Mapping):
-        if name in (*_ARRAY_ONLY, *_FLAGS):
+        if name in _ARRAY_ONLY:
             raise FormatError(f"field '{name}' is a dict. Give one array, and its parts as extra fields.")
         _check_keys(name, value)
     leaves = {}
@@ -35,7 +37,7 @@ def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
         if step_count(leaf) is None:
             raise FormatError(f"field '{path}' is {describe(leaf)}, not a list or array of steps.")
         array = None if name == "game_states" and not hasattr(leaf, "shape") else as_numeric(leaf)
-        if array is None and name in ("states", *_ARRAY_ONLY, *_FLAGS):
+        if array is None and name in ("states", *_ARRAY_ONLY):
             raise FormatError(f"field '{path}' must hold numbers, in the same shape at every step.")
         leaves[path] = (leaf, True) if array is None else (array, hasattr(_first_leaf(leaf), "dtype"))
     return leaves

@@ -32,7 +32,7 @@ class Pools:
     def __init__(self, layout: Layout, specs: Mapping[str, FieldSpec], gamma: float) -> None:
         self._layout, self._specs, self._gamma = layout, specs, gamma
         self._cache = Cache()
-        self._kept: tuple[list[int], Pool] | None = None
+        self._whole: Pool | None = None
 
     def __reduce__(self) -> tuple[type["Pools"], tuple[object, ...]]:
         return Pools, (self._layout, self._specs, self._gamma)  # Addresses mean nothing elsewhere.
@@ -52,10 +52,9 @@ class Pools:
         return None if fits(step_bytes) else max(1, int(shuffle_bytes / (step_bytes + _ORDER_BYTES)))
 
     def whole(self) -> Pool:
-        blocks = list(range(len(self._layout.blocks)))
-        if self._kept is None or self._kept[0] != blocks:
-            self._kept = blocks, self._pool(self._fill())
-        return self._kept[1]
+        if self._whole is None:
+            self._whole = self._pool(self._fill())
+        return self._whole
 
     def stream(
         self, windows: Iterable[tuple[T, list[int]]], executor: Executor | None
@@ -70,14 +69,15 @@ class Pools:
             yield window, finish()
 
     def _start(self, blocks: list[int], executor: Executor | None) -> Callable[[], Pool]:
-        if self._kept is not None and self._kept[0] == blocks:
+        is_whole = len(blocks) == len(self._layout.blocks)  # Too large for a small cache, yet one window.
+        if is_whole and self._whole is not None:
             return self.whole
         decoded = (executor.map if executor else map)(self._decode, blocks)
 
         def finish() -> Pool:
             pool = self._pool(dict(zip(blocks, decoded, strict=True)))
-            if len(blocks) == len(self._layout.blocks):  # Too large for a small cache, yet one window.
-                self._kept = blocks, pool
+            if is_whole:
+                self._whole = pool
             return pool
 
         return finish
