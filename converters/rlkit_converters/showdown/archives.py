@@ -11,8 +11,8 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rlkit_converters.compression import ZIP_MAGIC, decompressor
 from rlkit_converters.showdown.containers import decode, looks_like_log
+from rlkit_data.compression import ZIP_MAGIC, decompressor
 from rlkit_data.errors import FormatError
 
 MAX_LOG_BYTES = 16 << 20  # Also the limit for an archive inside an archive.
