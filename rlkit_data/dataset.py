@@ -28,6 +28,7 @@ from rlkit_schemas.fields import flatten, nest
 if TYPE_CHECKING:
     import polars as pl
 
+    from rlkit_data.bridge.buffer import Buffer
     from rlkit_data.loader.items import Items
     from rlkit_data.loader.loader import Loader
 
@@ -189,11 +190,31 @@ class Dataset:
 
         return self._loader(items.sequences(self._view, length, stride), batch_size, options)
 
+    def histories(self, length: int = 16, batch_size: int = 32, **options: Unpack[LoaderArguments]) -> Loader:
+        """Batches of each step with those before it, [B, length, ...]. Padding comes first."""
+        from rlkit_data.loader import items
+
+        return self._loader(items.histories(self._view, length), batch_size, options)
+
     def padded_episodes(self, batch_size: int = 8, **options: Unpack[LoaderArguments]) -> Loader:
         """Batches of whole episodes, [B, longest, ...], with `masks` false on padding."""
         from rlkit_data.loader import items
 
         return self._loader(items.episodes(self._view), batch_size, options)
+
+    def to_d3rlpy(
+        self, *, seed: int | None = None, flatten: bool = False, n_step: int = 1, gamma: float = 0.99
+    ) -> Buffer:
+        """A buffer for d3rlpy's `algo.fit`, served by our loaders without a copy in memory.
+
+        Args:
+            seed: of the draws. By default `d3rlpy.seed` fixes them.
+            flatten: give grids as vectors too, so that d3rlpy's default encoder takes them.
+            n_step, gamma: as for `transitions`. Give the algorithm the same `gamma`.
+        """
+        from rlkit_data.bridge.buffer import Buffer
+
+        return Buffer(self, seed, flatten, n_step, gamma)
 
     def _loader(self, items: Items, batch_size: int, options: LoaderArguments) -> Loader:
         from rlkit_data.loader.loader import Loader

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from rlkit_data.loader.order import STEP_BITS
-from rlkit_data.loader.plan import BatchPlan
+from rlkit_data.loader.plan import FOLLOWING_ACTIONS, BatchPlan
 from rlkit_data.loader.pools import Pool
 from rlkit_data.loader.rows import Rows
 from rlkit_schemas.fields import root
@@ -34,7 +34,10 @@ class Bundle:
         self.plan, self.table, self.pool, self.options = plan, table, pool, plan.options
         self.episode, self.step = packed >> STEP_BITS, packed & (1 << STEP_BITS) - 1
         self._runs = None
-        if plan.items.kind != "transitions":
+        if plan.items.kind == "histories":
+            self.episode = self.episode[..., None].repeat(plan.items.length, axis=-1)
+            self.step = np.maximum(self.step[..., None] - np.arange(plan.items.length)[::-1], -1)
+        elif plan.items.kind != "transitions":
             block, first, steps = (table[self.episode, column] for column in range(3))
             length = plan.items.length if plan.items.kind == "sequences" else int(steps.max())
             self._runs = block, first + self.step, np.minimum(steps - self.step, length), length
@@ -42,11 +45,15 @@ class Bundle:
 
     def contents(self) -> Mapping[str, np.ndarray | Rows]:
         contents = {path: self._content(path) for path in self.plan.paths}
-        padding = {} if self._runs is None else {"masks": self.step >= 0}
+        padding = {} if self.plan.items.kind == "transitions" else {"masks": self.step >= 0}
         return contents | padding | {"episode": self.episode, "step": self.step}
 
     def _content(self, path: str) -> np.ndarray | Rows:
         options = self.options
+        if path == FOLLOWING_ACTIONS and path not in self.plan.specs:
+            places = self._places
+            logged = self.step + places.span < self.table[self.episode, 2]
+            return Rows(self.pool["actions"], places.block, places.row + places.span * logged)
         match root(path):
             case "states" if options.frame_stack:
                 return self._stacked(path, self._places.row, 0)

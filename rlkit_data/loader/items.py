@@ -1,4 +1,7 @@
-"""Items: what one row of a batch is. An item is named by its episode and its first step."""
+"""Items: what one row of a batch is. An item is named by its episode and its first step.
+
+A history is named by its last.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -18,7 +21,7 @@ class Items:
         description: tells apart loaders whose states must not be exchanged.
     """
 
-    kind: Literal["transitions", "sequences", "episodes"]
+    kind: Literal["transitions", "sequences", "histories", "episodes"]
     counts: np.ndarray
     description: str
     stride: int = 1
@@ -43,6 +46,11 @@ def sequences(view: View, length: int, stride: int | None) -> Items:
     return Items(
         "sequences", counts, f"sequences, length={length}, stride={stride}", int(stride), int(length)
     )
+
+
+def histories(view: View, length: int) -> Items:
+    check_counts(1, length=length)
+    return Items("histories", view.table("length"), f"histories, length={length}", length=int(length))
 
 
 def episodes(view: View) -> Items:

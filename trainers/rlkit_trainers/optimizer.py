@@ -12,6 +12,12 @@ from rlkit_trainers.errors import DivergenceError
 MAX_GRADIENT_NORM = 1.0
 
 
+def follow(target: torch.nn.Module, online: torch.nn.Module, rate: float) -> None:
+    """Move a target network's weights towards those of the network that is trained."""
+    for behind, ahead in zip(target.parameters(), online.parameters(), strict=True):
+        behind.detach().lerp_(ahead.detach(), rate)
+
+
 class Optimizer(Resumable):
     """AdamW as the config describes it. `fit` finds these among an algorithm's attributes.
 
@@ -43,12 +49,15 @@ class Optimizer(Resumable):
         """
         self.adam.zero_grad()
         loss.backward()
+        self.descend(loss.detach())
+
+    def descend(self, loss: torch.Tensor | None = None) -> None:
+        """The rest of `step`, for a caller that has computed the gradients itself."""
         processes.average_gradients(self.parameters)
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=True)
-        if not (norm + loss.detach()).isfinite():
-            raise DivergenceError(
-                f"the loss is {loss.item():.4g} and its gradient's norm is {norm.item():.4g}"
-            )
+        if not (norm if loss is None else norm + loss).isfinite():
+            whose = "the" if loss is None else f"the loss is {loss.item():.4g} and its"
+            raise DivergenceError(f"{whose} gradient's norm is {norm.item():.4g}")
         for group in self.adam.param_groups:
             group["lr"] = self.learning_rate * self.rate_scale
         self.adam.step()

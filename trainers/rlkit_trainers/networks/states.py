@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from torch import nn
 
+from rlkit_data.grids import grid_shape, has_channels_last
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import States
 from rlkit_trainers.errors import UnsuitableError
 
-MIN_GRID_SIDE = 3
-MAX_COLOURS = 4  # A last axis this short, after a longer first one, holds the channels.
 MAX_LEVELS = 255
 
 
@@ -40,13 +39,9 @@ class StateLayout(nn.Module):
                 raise UnsuitableError(f"field '{path}' is not an array of real numbers. Encode it as one.")
         shape = self.shapes.get("states", ())
         self.tokens = range(*schema.hints["state_range"]) if "state_range" in schema.hints else None
-        self.channels_last = len(shape) == 3 and shape[2] <= MAX_COLOURS < min(shape[:2])
-        grid = (shape[2], *shape[:2]) if self.channels_last else (1, *shape)[-3:]
-        if len(shape) in (2, 3) and min(grid[1:]) >= MIN_GRID_SIDE:
-            self.shape = grid
-        else:
-            self.channels_last = False
-            self.shape = (len(self.tokens) if self.tokens else sum(map(math.prod, self.shapes.values())),)
+        self.channels_last = has_channels_last(shape)
+        size = len(self.tokens) if self.tokens else sum(map(math.prod, self.shapes.values()))
+        self.shape = grid_shape(shape) or (size,)
         per_channel = (self.shape[0], 1, 1) if self.is_grid else self.shape
         self.register_buffer("centre", torch.zeros(per_channel))
         self.register_buffer("spread", torch.ones(per_channel))
