@@ -52,9 +52,9 @@ class Cache:
             os.utime(path)
         return content
 
-    def put(self, key: str, parts: Iterable[bytes | np.ndarray]) -> None:
+    def put(self, key: str, parts: Iterable[bytes | memoryview]) -> None:
         """Store the parts joined, if they fit."""
-        views = [memoryview(part).cast("B") for part in parts]  # type: ignore[arg-type]
+        views = [memoryview(part).cast("B") for part in parts]
         size = sum(map(len, views)) + _CHECKSUM_BYTES
         if size > self.cap:
             return

@@ -10,16 +10,15 @@ from itertools import pairwise
 import numpy as np
 
 from rlkit_data import returns
-from rlkit_data.cache import Cache
 from rlkit_data.episode import ABSENT_FILL
-from rlkit_data.loader.narrowing import SLACK, Lane, Piece, constant, narrow
-from rlkit_data.store import irregular
+from rlkit_data.loader.narrowing import Piece, constant, narrow
 from rlkit_data.store.segment import Segment
 from rlkit_data.view import View
 from rlkit_schemas import FieldSpec
 
 BLOCK_BYTES = 16 << 20  # Of the widest field. Smaller blocks mix better; each costs a few reads.
-_ENTRY_LAYOUT = 2  # Part of the cache key: raise it with any change to narrowing or to `_entry`.
+RETURNS_TO_GO = "returns_to_go"  # The one piece that is worked out rather than stored, from:
+_RETURN_FIELDS = ("rewards", "terminations", "truncations")
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,22 @@ class Block:
     def steps(self) -> int:
         return self.rows[1] - self.rows[0]
 
-    def piece(self, path: str, spec: FieldSpec) -> Piece:
+    def identity(self, path: str, spec: FieldSpec, gamma: float) -> str:
+        """All that `piece` depends on, so that views, revisions and overlays share what is cached."""
+        segment, derived = self.segment, path == RETURNS_TO_GO
+        names = _RETURN_FIELDS if derived else [path]
+        arrays = [segment.fields[name].array for name in names if name in segment.fields]
+        arrays += [segment.final_states[path]] if path in segment.final_states else []
+        content = [shard.sha256 for array in arrays for shard in array.shards]
+        return f"{path} {spec} {content} {self.rows} {self.final_rows} {derived and gamma}"
+
+    def piece(self, path: str, spec: FieldSpec, gamma: float) -> Piece:
         segment = self.segment
+        if path == RETURNS_TO_GO:
+            rewards, *ends = (
+                segment.reader.rows(segment.fields[n].array, *self.rows) for n in _RETURN_FIELDS
+            )
+            return narrow(returns.monte_carlo(rewards, ends[0], ends[1], gamma).astype(spec.dtype))
         if path not in segment.fields:
             return constant(np.full(spec.shape, ABSENT_FILL.get(path, 0), spec.dtype))
         with_finals = path in segment.final_states or path == "action_masks"
@@ -60,13 +73,6 @@ class Block:
         else:
             rows[self.steps :] = True  # No mask is logged for a final state, so nothing is ruled out.
         return narrow(rows)
-
-    def returns_to_go(self, gamma: float) -> Piece:
-        reader, fields = self.segment.reader, self.segment.fields
-        steps = [
-            reader.rows(fields[name].array, *self.rows) for name in ("rewards", "terminations", "truncations")
-        ]
-        return narrow(returns.monte_carlo(steps[0], steps[1], steps[2], gamma).astype(np.float32))
 
 
 class Layout:
@@ -100,43 +106,3 @@ class Layout:
         )
         columns = first + block, offsets[:-1] - offsets[start], np.diff(offsets), final_row
         return np.stack([*columns, segment.table["terminated"]], axis=1, dtype=np.int64)
-
-
-def cached_pieces(cache: Cache, blocks: list[Block], path: str, spec: FieldSpec) -> list[Piece]:
-    """The pieces of all blocks of one segment, mapped from the cache, which is filled first if need be."""
-    segment = blocks[0].segment
-    if path not in segment.fields:
-        return [block.piece(path, spec) for block in blocks]
-    arrays = [
-        segment.fields[path].array,
-        *([segment.final_states[path]] if path in segment.final_states else []),
-    ]
-    content = [shard.sha256 for array in arrays for shard in array.shards]
-    cuts = [(block.rows, block.final_rows) for block in blocks]
-    key = f"pieces {_ENTRY_LAYOUT} {content} {spec} {cuts} {path == 'action_masks'}"
-    if (entry := cache.get(key)) is None:
-        pieces = [block.piece(path, spec) for block in blocks]
-        cache.put(key, _entry(pieces))
-        if (entry := cache.get(key)) is None:
-            return pieces
-    return _pieces(entry)
-
-
-def _entry(pieces: list[Piece]) -> list[bytes | np.ndarray]:
-    """The codes of each piece, slack, a header, and its size."""
-    header = irregular.encode([(list(map(tuple, piece.recipe)), piece.codes.shape) for piece in pieces])
-    return [
-        *(piece.codes for piece in pieces if piece.codes.size),
-        bytes(SLACK),
-        header,
-        len(header).to_bytes(8, "little"),
-    ]
-
-
-def _pieces(entry: np.ndarray) -> list[Piece]:
-    header_size = int.from_bytes(entry[-8:].tobytes(), "little")
-    pieces, at = [], 0
-    for lanes, (rows, size) in irregular.decode(entry[-8 - header_size : -8].tobytes()):
-        pieces.append(Piece(tuple(map(Lane._make, lanes)), entry[at : at + rows * size].reshape(rows, size)))
-        at += rows * size
-    return pieces

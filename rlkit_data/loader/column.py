@@ -1,6 +1,5 @@
 """A column: one field's pieces, as tables that the compiled gathers can follow."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -23,7 +22,7 @@ class Column:
 
     def __init__(self, spec: FieldSpec, pieces: Mapping[int, Piece], blocks: int) -> None:
         self.dtype, self.shape = np.dtype(spec.dtype), spec.shape
-        self.row_bytes = self.dtype.itemsize * math.prod(self.shape)
+        self.row_bytes = spec.row_bytes
         numbers: dict[Recipe, int] = {}
         self.recipe_of = np.zeros(blocks, int)
         self._places = np.zeros((blocks, 4), np.int64)  # address, bytes a row, first lane, end of lanes

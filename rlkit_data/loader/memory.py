@@ -39,6 +39,19 @@ def copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
 
 
 @intrinsic
+def differ(typing: Any, first: Any, second: Any, size: Any) -> Any:
+    """memcmp between addresses, which stops at the first difference and still vectorises."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [_BYTES, _BYTES, cgutils.intp_t])
+        function = cgutils.get_or_insert_function(builder.module, kind, "memcmp")
+        pointers = [builder.inttoptr(address, _BYTES) for address in arguments[:2]]
+        return cgutils.is_not_null(builder, builder.call(function, [*pointers, arguments[2]]))
+
+    return types.boolean(types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
 def copy_past_cache(typing: Any, target: Any, source: Any, size: Any) -> Any:
     """Copy 4, 8, 16, 32 or 64 bytes to a target aligned to as many. Call `fence` after the last.
 
@@ -86,6 +99,16 @@ def _unsigned_at(bits: int) -> Any:
 
 
 byte_at, pair_at = _unsigned_at(8), _unsigned_at(16)
+
+
+@intrinsic
+def store_word(typing: Any, address: Any, word: Any) -> Any:
+    """Eight bytes, at any alignment."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.void(types.intp, types.uint64), generate
 
 
 @intrinsic

@@ -5,7 +5,6 @@ ways. Widening only copies bytes that were in the data, so it is bit-exact for e
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -66,18 +65,20 @@ def narrow(rows: np.ndarray) -> Piece:
     if rows[0].nbytes < _LEAST_ROW_BYTES or itemsize > 8:
         return plain
     cells = plain.codes.view(f"u{itemsize}")
-    spans = list(_spans(rows.shape[1:]))
-    lanes = [_choose(cells, start, stop, integers=rows.dtype.kind in "iu") for start, stop in spans]
+    bounds = _bounds(rows.shape[1:])
+    changes = palettes.find_changes(plain.codes, np.array(bounds) * itemsize)
+    spans = list(zip(bounds, bounds[1:], changes, strict=False))
+    lanes = [_choose(cells, *span, integers=rows.dtype.kind in "iu") for span in spans]
     size = sum(lane.narrow_bytes for lane in lanes)
     if size > 0.75 * rows[0].nbytes:
         return plain
     codes, at = np.empty(len(rows) * size + SLACK, np.uint8)[:-SLACK].reshape(len(rows), size), 0
-    for lane, (start, stop) in zip(lanes, spans, strict=True):
+    for lane, (start, stop, changed) in zip(lanes, spans, strict=True):
         if lane.kind == PLAIN:
             codes[:, at : at + lane.narrow_bytes] = plain.codes[:, start * itemsize : stop * itemsize]
         elif lane.kind != CONSTANT:
-            values = np.frombuffer(lane.values, cells.dtype)
-            palettes.pack(cells, start, stop, _mask(cells.dtype, lane.kind), values, lane.bits, codes, at)
+            mask, values = _mask(cells.dtype, lane.kind), np.frombuffer(lane.values, cells.dtype)
+            palettes.pack(cells, start, stop, changed, mask, values, lane.bits, codes, at)
         if lane.kind == SPLIT:
             codes[:, at + lane.cells : at + 2 * lane.cells] = cells[:, start:stop].astype(np.uint8)
         at += lane.narrow_bytes
@@ -101,23 +102,24 @@ def lookup_table(values: bytes, itemsize: int, bits: int) -> np.ndarray:
     return table
 
 
-def _spans(shape: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+def _bounds(shape: tuple[int, ...]) -> list[int]:
+    """The cell at which each lane starts, and the end of the last."""
     cells, channel = math.prod(shape), math.prod(shape[1:])
     width = channel if channel >= _LEAST_CHANNEL_CELLS else _RUN_CELLS
-    return ((start, min(start + width, cells)) for start in range(0, cells, width))
+    return [*range(0, cells, width), cells]
 
 
-def _choose(cells: np.ndarray, start: int, stop: int, integers: bool) -> Lane:
+def _choose(cells: np.ndarray, start: int, stop: int, changed: np.ndarray, integers: bool) -> Lane:
     count, itemsize = stop - start, cells.itemsize
-    widths = [bits for bits in (1, 2, 4, 8) if itemsize * 8 // bits >= _LEAST_LOOKUP_BYTES]
-    values, changes = palettes.find_values(cells, start, stop, _mask(cells.dtype, PALETTE), 1 << widths[-1])
-    if not changes:
+    if not changed[1:].any():
         return Lane(CONSTANT, count, itemsize, values=cells[0, start:stop].tobytes())
+    widths = [bits for bits in (1, 2, 4, 8) if itemsize * 8 // bits >= _LEAST_LOOKUP_BYTES]
+    values = palettes.find_values(cells, start, stop, changed, _mask(cells.dtype, PALETTE), 1 << widths[-1])
     if len(values):
         bits = next(bits for bits in widths if len(values) <= 1 << bits)
         return Lane(PALETTE, count, itemsize, bits, values.tobytes())
     if integers and itemsize >= _LEAST_LOOKUP_BYTES:
-        values, _ = palettes.find_values(cells, start, stop, _mask(cells.dtype, SPLIT), 256)
+        values = palettes.find_values(cells, start, stop, changed, _mask(cells.dtype, SPLIT), 256)
         if len(values):
             return Lane(SPLIT, count, itemsize, 8, values.tobytes())
     return Lane(PLAIN, count, itemsize)

@@ -1,48 +1,50 @@
-"""Compiled passes over a lane, which is a range of cells in every row: find its values, then pack them.
+"""Compiled passes over lanes, which are ranges of cells in every row: find their values, then pack them.
 
 Cells are unsigned integers holding the bits of the true dtype, so -0.0 and each NaN stay themselves. Logs
-change little from step to step, and both passes skip a lane that equals the one in the row before.
+change little from step to step, so one pass marks where each lane does, and the others read it only there.
 """
 
 import numba
 import numpy as np
 
-from rlkit_data.loader.memory import address_of, copy
+from rlkit_data.loader.memory import address_of, copy, differ, store_word
 
 _SLOTS = 2048
 _FEW = 4  # Up to this many values, comparing with each is faster than hashing, as it vectorises.
 
 
 @numba.njit(nogil=True, cache=True)
-def find_values(
-    rows: np.ndarray, start: int, stop: int, mask: np.ndarray, most: int
-) -> tuple[np.ndarray, bool]:
-    """The sorted distinct values of `rows[:, start:stop] & mask[0]`, and whether the lane ever changes.
+def find_changes(rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """[lanes, rows]: whether bytes `bounds[lane]` to `bounds[lane + 1]` differ from the row before's."""
+    changes, size = np.ones((len(bounds) - 1, len(rows)), np.bool_), rows.shape[1]
+    for r in range(1, len(rows)):
+        for lane in range(len(changes)):
+            start = address_of(rows) + r * size + bounds[lane]
+            changes[lane, r] = differ(start, start - size, bounds[lane + 1] - bounds[lane])
+    return changes
 
-    No values are returned if there are more than `most`.
-    """
+
+@numba.njit(nogil=True, cache=True)
+def find_values(
+    rows: np.ndarray, start: int, stop: int, changes: np.ndarray, mask: np.ndarray, most: int
+) -> np.ndarray:
+    """The sorted distinct values of `rows[:, start:stop] & mask[0]`; none if there are more than `most`."""
     keep = mask[0]
     values = np.full(max(most, _FEW), rows[0, start] & keep, rows.dtype)
     keys, codes = np.zeros(_SLOTS, rows.dtype), np.full(_SLOTS, -1, np.int16)
-    count, changes = 0, False
-    for r in range(len(rows)):
+    count = 0
+    for r in np.flatnonzero(changes):
         lane = rows[r, start:stop]
-        if r > 0:
-            if _equal(lane, rows[r - 1, start:stop]):
-                continue
-            changes = True
-            if count > most:
-                break
-            if count <= _FEW and _all_among_four(lane, keep, values):
-                continue
+        if 0 < count <= _FEW and _all_among_four(lane, keep, values):
+            continue
         for cell in lane:
             slot = _slot(keys, codes, cell & keep)
             if codes[slot] < 0:
+                if count == most:
+                    return values[:0]
+                keys[slot], codes[slot], values[count] = cell & keep, 0, cell & keep
                 count += 1
-                if count > most:
-                    break
-                keys[slot], codes[slot], values[count - 1] = cell & keep, 0, cell & keep
-    return np.sort(values[: count if count <= most else 0]), changes
+    return np.sort(values[:count])
 
 
 @numba.njit(nogil=True, cache=True)
@@ -50,6 +52,7 @@ def pack(
     rows: np.ndarray,
     start: int,
     stop: int,
+    changes: np.ndarray,
     mask: np.ndarray,
     values: np.ndarray,
     bits: int,
@@ -66,8 +69,8 @@ def pack(
     indices = words.view(np.uint8)
     packed = np.empty(len(indices) + 8, np.uint8)
     for r in range(len(rows)):
-        lane = rows[r, start:stop]
-        if r == 0 or not _equal(lane, rows[r - 1, start:stop]):
+        if changes[r]:
+            lane = rows[r, start:stop]
             if len(values) <= _FEW:
                 _index_among_four(lane, mask[0], values, indices)
             else:
@@ -78,18 +81,10 @@ def pack(
 
 
 @numba.njit
-def _equal(lane: np.ndarray, other: np.ndarray) -> bool:
-    differs = False
-    for i in range(len(lane)):  # No early exit, so that it vectorises.
-        differs |= lane[i] != other[i]
-    return not differs
-
-
-@numba.njit
 def _all_among_four(lane: np.ndarray, keep: int, values: np.ndarray) -> bool:
     a, b, c, d = values[0], values[1], values[2], values[3]
     missed = False
-    for i in range(len(lane)):
+    for i in range(len(lane)):  # No early exit, so that it vectorises.
         cell = lane[i] & keep
         missed |= (cell != a) & (cell != b) & (cell != c) & (cell != d)
     return not missed
@@ -125,5 +120,4 @@ def _squeeze(words: np.ndarray, bits: int, packed: np.ndarray) -> None:
             word = (word | word >> np.uint64(8 - bits)) & pairs
             word = (word | word >> np.uint64(16 - 2 * bits)) & fours
             word = word | word >> np.uint64(32 - 4 * bits)
-        for byte in range(bits):
-            packed[i * bits + byte] = (word >> np.uint64(8 * byte)) & np.uint64(0xFF)
+        store_word(address_of(packed) + i * bits, word)  # What spills over is overwritten by the next.

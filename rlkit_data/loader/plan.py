@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 from rlkit_data.episode import ABSENT_FILL, END_FLAGS
 from rlkit_data.errors import RlkitError
+from rlkit_data.loader.blocks import RETURNS_TO_GO
 from rlkit_data.loader.items import Items
 from rlkit_data.loader.options import LoaderOptions
-from rlkit_data.loader.pools import RETURNS_TO_GO
 from rlkit_data.view import View
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import root
 
+FOLLOWING_ACTIONS = "following_actions"  # A stored field may have this name, and then it is meant.
 _NEXT = ("next_states", "next_action_masks")
 _LOOKAHEAD = ("has_next", "discounts")
 
@@ -27,10 +28,13 @@ class BatchPlan:
         if options.fields is None:
             self.paths = usable + following if items.kind == "transitions" else usable
         else:
-            self.paths = _chosen(view, options.fields, [*usable, *following, RETURNS_TO_GO])
+            on_request = [path for path in (RETURNS_TO_GO, FOLLOWING_ACTIONS) if path not in fields]
+            self.paths = _chosen(view, options.fields, [*usable, *following, *on_request])
         self.items, self.options = items, options
         self.actions_alias = all(s.fields["teacher_actions"] == s.fields["actions"] for s in view.segments)
         stored = {source for path in self.paths for source in self._sources(path)}
+        if FOLLOWING_ACTIONS in stored - fields.keys():
+            stored.add("actions")
         if options.n_step > 1:
             stored.add("terminations")
         specs = {**fields, RETURNS_TO_GO: FieldSpec("float32")}

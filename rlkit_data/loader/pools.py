@@ -1,18 +1,19 @@
 """Pools: the columns that batches are gathered from.
 
 Data that fits the cache is one pool, mapped from it. Larger data streams: each window of the epoch gets a
-pool of its own blocks, decoded into memory while the window before it is served.
+pool of its own blocks, decoded into memory while the window before it is served. Narrowed blocks are many
+times quicker to read than stored ones, so as many as fit are kept in the cache, compressed, for later epochs.
 """
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from rlkit_data.cache import Cache
-from rlkit_data.loader.blocks import Layout, cached_pieces
+from rlkit_data.loader import entries
+from rlkit_data.loader.blocks import Block, Layout
 from rlkit_data.loader.column import Column
 from rlkit_data.loader.narrowing import Piece
 from rlkit_data.progress import progress_bar
@@ -21,11 +22,11 @@ from rlkit_schemas import FieldSpec
 Pool = Mapping[str, Column]
 T = TypeVar("T")
 
-RETURNS_TO_GO = "returns_to_go"
 _CACHE_SHARE = 0.75  # The size is an estimate, and other views and fetched files need room too.
 _ORDER_BYTES = 8  # An epoch's order holds this much for each item of a window...
 _MOST_STEPS = 1 << 27  # ...so beyond this many steps even data that fits has to stream.
 _FILL_THREADS = 8
+_WORTH_KEEPING = 0.5  # Data that narrowing leaves larger than this share is read as fast from its store.
 
 
 class Pools:
@@ -33,23 +34,29 @@ class Pools:
         self._layout, self._specs, self._gamma = layout, specs, gamma
         self._cache = Cache()
         self._whole: Pool | None = None
+        self._kept = (
+            0  # The first so many blocks. Were it whichever came last, none would stay until its next use.
+        )
 
-    def __reduce__(self) -> tuple[type["Pools"], tuple[object, ...]]:
-        return Pools, (self._layout, self._specs, self._gamma)  # Addresses mean nothing elsewhere.
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_whole": None}  # Addresses mean nothing elsewhere.
 
     def window_steps(self, shuffle_bytes: int) -> int | None:
         """How many steps to decode at a time, or None if all of them fit the cache."""
         blocks, steps = self._layout.blocks, int(self._layout.block_steps.sum())
-
-        def fits(step_bytes: float) -> bool:
-            return steps * step_bytes <= _CACHE_SHARE * self._cache.cap and steps <= _MOST_STEPS
-
-        if fits(sum(np.empty(spec.shape, spec.dtype).nbytes for spec in self._specs.values())):
+        room = _CACHE_SHARE * self._cache.cap
+        wide_bytes = sum(spec.row_bytes for spec in self._specs.values())
+        if steps * wide_bytes <= room and steps <= _MOST_STEPS:
             return None
-        sample = sorted({0, len(blocks) // 3, 2 * len(blocks) // 3, len(blocks) - 1})
-        size = sum(piece.codes.nbytes for block in sample for piece in self._decode(block).values())
-        step_bytes = size / self._layout.block_steps[sample].sum()
-        return None if fits(step_bytes) else max(1, int(shuffle_bytes / (step_bytes + _ORDER_BYTES)))
+        chosen = [blocks[n] for n in {0, len(blocks) // 3, 2 * len(blocks) // 3, len(blocks) - 1}]
+        sample, sampled = list(map(self._pieces, chosen)), sum(block.steps for block in chosen)
+        narrow_bytes = sum(piece.codes.nbytes for pieces in sample for piece in pieces) / sampled
+        if steps * narrow_bytes <= room and steps <= _MOST_STEPS:
+            return None
+        if narrow_bytes <= _WORTH_KEEPING * wide_bytes:
+            packed_bytes = sum(len(entries.packed(pieces)) for pieces in sample) / sampled
+            self._kept = int(len(blocks) * room / (steps * packed_bytes))
+        return max(1, int(shuffle_bytes / (narrow_bytes + _ORDER_BYTES)))
 
     def whole(self) -> Pool:
         if self._whole is None:
@@ -84,10 +91,14 @@ class Pools:
 
     def _decode(self, number: int) -> dict[str, Piece]:
         block = self._layout.blocks[number]
-        return {
-            path: block.returns_to_go(self._gamma) if path == RETURNS_TO_GO else block.piece(path, spec)
-            for path, spec in self._specs.items()
-        }
+        if number >= self._kept:
+            return dict(zip(self._specs, self._pieces(block), strict=True))
+        identity = str([block.identity(*field, self._gamma) for field in self._specs.items()])
+        pieces = entries.unpacked(self._cache, identity, partial(self._pieces, block))
+        return dict(zip(self._specs, pieces, strict=True))
+
+    def _pieces(self, block: Block) -> list[Piece]:
+        return [block.piece(*field, self._gamma) for field in self._specs.items()]
 
     def _fill(self) -> dict[int, dict[str, Piece]]:
         segments = self._layout.by_segment
@@ -106,12 +117,14 @@ class Pools:
 
     def _cached(self, numbers: Sequence[int]) -> dict[int, dict[str, Piece]]:
         blocks = [self._layout.blocks[number] for number in numbers]
-        by_path = {
-            path: [block.returns_to_go(self._gamma) for block in blocks]
-            if path == RETURNS_TO_GO
-            else cached_pieces(self._cache, blocks, path, spec)
-            for path, spec in self._specs.items()
-        }
+
+        def pieces(path: str, spec: FieldSpec) -> list[Piece]:
+            identity = str([block.identity(path, spec, self._gamma) for block in blocks])
+            return entries.mapped(
+                self._cache, identity, lambda: [block.piece(path, spec, self._gamma) for block in blocks]
+            )
+
+        by_path = {path: pieces(path, spec) for path, spec in self._specs.items()}
         return {number: {path: by_path[path][i] for path in by_path} for i, number in enumerate(numbers)}
 
     def _pool(self, pieces: Mapping[int, Mapping[str, Piece]]) -> Pool:

@@ -1,5 +1,6 @@
 """Field specs, and the paths that name the arrays inside a dict."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +42,11 @@ class FieldSpec:
     @property
     def irregular(self) -> bool:
         return self.dtype == IRREGULAR
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one step of an array field."""
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape)
 
     def to_json(self) -> dict[str, Any]:
         names = {} if self.feature_names is None else {"feature_names": list(self.feature_names)}

@@ -109,6 +109,34 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(cache, monkeypa
     assert (cache / "mine.txt").exists()
 
 
+@pytest.fixture
+def compressible(tmp_path):
+    """8 MB, 250 kB when narrowed, and a few kB when compressed too."""
+    rng = np.random.default_rng(0)
+    states = [rng.integers(2, size=(4, 1024)).astype(np.float32).repeat(25, axis=0) for _ in range(20)]
+    return write(tmp_path / "d", [make_episode(seed, 100, states=rows) for seed, rows in enumerate(states)])
+
+
+@pytest.mark.parametrize(("cap", "all_fit"), [(200_000, True), (12_000, False)])
+def test_streaming_keeps_the_blocks_that_fit_for_later_epochs(compressible, cache, monkeypatch, cap, all_fit):
+    def epoch(**options):
+        fields = ["states", "next_states", "returns_to_go"]
+        return list(compressible.transitions(64, shuffle_bytes=50_000, fields=fields, **options))
+
+    monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", "1")
+    expected, discounted = epoch(), epoch(gamma=0.5)
+    monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", str(cap))
+    assert_same(epoch(), expected)
+    kept = entries(cache)
+    assert len(kept) == 20 if all_fit else 0 < len(kept) < 20
+    assert sum(path.stat().st_size for path in cache.iterdir()) <= cap
+    assert_same(epoch(), expected)
+    assert entries(cache) == kept
+    flip_byte(cache / min(kept), 0.5)
+    assert_same(epoch(), expected)
+    assert_same(epoch(gamma=0.5), discounted)
+
+
 def test_the_cap_counts_narrowed_bytes(tmp_path, cache, monkeypatch):
     states = np.random.default_rng(0).integers(2, size=(1000, 256)).astype(np.float32)  # 1 MB, or 32 kB
     dataset = write(tmp_path / "d", [make_episode(length=1000, states=states)])
