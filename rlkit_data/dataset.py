@@ -36,9 +36,10 @@ if TYPE_CHECKING:
 def load_dataset(
     path_or_url: Location, revision: int | None = None, *, storage_options: Mapping[str, Any] | None = None
 ) -> Dataset:
-    """Open a revision, by default the latest, from a folder or an fsspec URL such as s3://bucket/name."""
+    """Open a revision, by default the latest, from a folder, hf://datasets/owner/name or an fsspec URL."""
     storage = open_storage(path_or_url, storage_options)
     snapshot = Snapshot(storage, read_manifest(storage, revision))
+    storage.prefetch(snapshot.manifest.stored_bytes, snapshot.files)
     return Dataset(View(snapshot, range(snapshot.manifest.episodes)))
 
 

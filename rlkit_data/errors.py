@@ -36,6 +36,10 @@ class StorageError(RlkitError, OSError):
     """The disk or the remote store refused a read or a write."""
 
 
+class UnreachableError(StorageError):
+    """The hub did not answer."""
+
+
 class MissingExtraError(RlkitError, ImportError):
     """A feature needs an optional dependency."""
 

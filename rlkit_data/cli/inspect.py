@@ -24,7 +24,7 @@ def info(dataset: str, revision: int | None, as_json: bool) -> None:
     schema, episodes, steps = manifest.schema, manifest.episodes, manifest.steps
     terminated = sum(line.terminated for line in manifest.segments)
     reward_sum = math.fsum(line.reward_sum for line in manifest.segments)
-    stored = manifest.size + sum(line.bytes for line in manifest.segments)
+    stored = manifest.stored_bytes
     if as_json:
         totals = {"episodes": episodes, "steps": steps, "reward_sum": reward_sum}
         ends = {"terminated": terminated, "truncated": episodes - terminated}

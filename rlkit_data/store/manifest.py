@@ -58,6 +58,11 @@ class Manifest:
     def steps(self) -> int:
         return sum(line.steps for line in self.segments)
 
+    @property
+    def stored_bytes(self) -> int:
+        """On disk, the manifest included."""
+        return self.size + sum(line.bytes for line in self.segments)
+
     def encode(self) -> bytes:
         content = {
             "format_version": self.format_version,
@@ -82,6 +87,11 @@ def revisions(storage: Storage) -> list[int]:
     return sorted(
         int(name[:-5]) for name in storage.names("revisions") if re.fullmatch(r"\d{6,}\.json", name)
     )
+
+
+def gap_path(first: int, last: int) -> str:
+    """A mark in a published copy: these revisions are not lost, but were never sent."""
+    return f"revisions/{first:06d}-{last:06d}.skipped"
 
 
 def existing_revisions(storage: Storage) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 from rlkit_data.store.manifest import Manifest, read_manifest, revisions
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.shards import ArrayReader
-from rlkit_data.store.storage import LocalStorage, Storage
+from rlkit_data.store.storage import LocalStorage, Storage, StoredFile
 
 _PARALLEL_FETCHES = 32
 
@@ -36,6 +36,11 @@ class Snapshot:
         """Covers every stored byte, through the indexes. A copy of the dataset has the same one."""
         indexes = "".join(line.index_sha256 for line in self.manifest.segments)
         return hashlib.sha256(indexes.encode()).hexdigest()
+
+    def files(self) -> set[StoredFile]:
+        """All that the manifest names, through the indexes."""
+        segments = self.opened(range(len(self.segments)))
+        return {file for segment in segments for file in (segment.index_file, *segment.files.values())}
 
     def locate(self, episodes: Any) -> tuple[Any, Any]:
         """The segment of an episode, or of each in an array, and its number within that."""

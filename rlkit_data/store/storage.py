@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,9 @@ class Storage(ABC):
     @abstractmethod
     def read_part(self, file: StoredFile, start: int, stop: int) -> bytes:
         """A range of an immutable file, which a remote storage may serve from the local cache."""
+
+    def prefetch(self, size: int, files: Callable[[], Iterable[StoredFile]]) -> None:  # noqa: B027
+        """A revision of `size` bytes in `files` has been opened. Most storages wait for what is read."""
 
     @abstractmethod
     def forget(self, file: StoredFile) -> None:
@@ -70,12 +73,16 @@ class Storage(ABC):
 
 
 def open_storage(location: Location | Storage, options: Mapping[str, Any] | None = None) -> Storage:
-    """A local folder, or any URL that fsspec knows, with `options` for its file system."""
+    """A local folder, a dataset on the hub, or any URL that fsspec knows, with `options` for its client."""
     if isinstance(location, Storage):
         return location
     url = os.fspath(location).removeprefix("file://")
     if "://" not in url:
         return LocalStorage(url)
+    if url.startswith("hf://"):
+        from rlkit_data.hub.storage import HubStorage
+
+        return HubStorage.at(url, options or {})
     from rlkit_data.store.remote import RemoteStorage  # fsspec is slow to import
 
     return RemoteStorage(url, options or {})

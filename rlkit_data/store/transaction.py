@@ -34,7 +34,7 @@ class Transaction:
 
     def __init__(self, storage: Storage, segment_bytes: int = SEGMENT_BYTES) -> None:
         if not revisions(storage):
-            _check_vacant(storage)
+            check_vacant(storage)
         self.storage, self.segment_bytes = storage, segment_bytes
         self.id = uuid.uuid4().hex[:12]
         self._committed: set[str] = set()
@@ -117,7 +117,7 @@ def _small_tail(sizes: Sequence[int], segment_bytes: int) -> int:
     return best
 
 
-def _check_vacant(storage: Storage) -> None:
+def check_vacant(storage: Storage) -> None:
     others = [name for name in storage.names("") if name not in ("revisions", "segments") and name[0] != "."]
     if others:
         raise StorageError(

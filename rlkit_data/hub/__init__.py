@@ -1,0 +1,1 @@
+"""Publishing datasets, and reading them from the Hugging Face hub."""
