@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlkit_data.episode import Episode, build_episode
     from rlkit_data.errors import RlkitError
     from rlkit_data.loader.mixture import mix
+    from rlkit_data.recording import record
     from rlkit_data.store.maintenance import compact, gc
     from rlkit_data.store.overlay import set_fields
     from rlkit_data.store.verification import verify
@@ -28,6 +29,7 @@ __all__ = [
     "gc",
     "load_dataset",
     "mix",
+    "record",
     "set_fields",
     "verify",
 ]
@@ -41,6 +43,7 @@ __getattr__, __dir__ = lazy_names(
         "episode": ["Episode", "build_episode"],
         "errors": ["RlkitError"],
         "loader.mixture": ["mix"],
+        "recording": ["record"],
         "returns": [],
         "store.maintenance": ["compact", "gc"],
         "store.overlay": ["set_fields"],

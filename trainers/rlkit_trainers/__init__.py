@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from rlkit_trainers.inference import load_policy, load_world_model
     from rlkit_trainers.loop import fit
     from rlkit_trainers.runs import Run
+    from rlkit_trainers.teachers.teaching import teach
 
-__all__ = ["Run", "collect", "evaluate", "fit", "load_policy", "load_world_model"]
+__all__ = ["Run", "collect", "evaluate", "fit", "load_policy", "load_world_model", "teach"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
@@ -21,6 +22,7 @@ __getattr__, __dir__ = lazy_names(
         "inference": ["load_policy", "load_world_model"],
         "loop": ["fit"],
         "runs": ["Run"],
+        "teachers.teaching": ["teach"],
     },
     extra="train",
 )
