@@ -217,6 +217,20 @@ class Dataset:
 
         return Buffer(self, seed, flatten, n_step, gamma)
 
+    def to_polars(self, fields: Collection[str] | None = None) -> pl.DataFrame:
+        """One row a step, in memory: `episode`, `step`, and all fields or those named."""
+        import polars as pl
+
+        from rlkit_data.export.tables import step_blocks
+
+        return pl.concat(step_blocks(self, None if fields is None else self._known(fields)))
+
+    def to_hf(self, table: str = "steps") -> Any:
+        """The table "steps" or "episodes" as a `datasets.Dataset`, mapped from that library's cache."""
+        from rlkit_data.export.huggingface import to_hf
+
+        return to_hf(self, table)
+
     def _loader(self, items: Items, batch_size: int, options: LoaderArguments) -> Loader:
         from rlkit_data.loader.loader import Loader
 

@@ -1,0 +1,63 @@
+"""D4RL's layout: one HDF5 file of arrays with a row for each step, and flags where episodes end."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from rlkit_data.dataset import Dataset
+from rlkit_data.export.peers import Stretch, Stretches, chunked, create_file
+from rlkit_data.wording import some
+
+_BLOCK_BYTES = 16 << 20
+_TOP_LEVEL = ("teacher_actions", "action_masks", "mask_exact")
+
+
+def write(dataset: Dataset, path: Path) -> list[str]:
+    stretches = Stretches(dataset, extras=True)
+    has_finals = bool(dataset.episodes["has_final_state"].any())
+    with create_file(path, dataset) as file:
+        waiting, size = [], 0
+        for stretch in stretches:
+            waiting.append(_columns(stretch, stretches, has_finals))
+            size += sum(rows.nbytes for rows in waiting[-1].values())
+            if size >= _BLOCK_BYTES:
+                _append(file, waiting, dataset.num_steps)
+                waiting, size = [], 0
+        _append(file, waiting, dataset.num_steps)
+    losses = stretches.losses(also=["episode ids", "metadata"])
+    if stretches.states != ["states"]:
+        losses.append(f"the states are one flat vector, in the order {some(stretches.states, 20)}")
+    if has_finals:
+        return losses + stretches.repeats("has_next is false there")
+    return [*losses, "there is no next_observations, as no episode has a final state"]
+
+
+def _columns(stretch: Stretch, stretches: Stretches, with_next: bool) -> dict[str, np.ndarray]:
+    parts = [stretch.all_states(path) for path in stretches.states]
+    is_dict = stretches.states != ["states"]
+    states = np.hstack([part.reshape(len(part), -1) for part in parts]) if is_dict else parts[0]
+    columns = {
+        "observations": states[:-1],
+        "actions": stretch.fields["actions"],
+        "rewards": stretch.fields["rewards"],
+        "terminals": stretch.ends(stretch.terminated),
+        "timeouts": stretch.ends(not stretch.terminated),  # d3rlpy refuses a row with both flags.
+    }
+    if with_next:
+        columns |= {"next_observations": states[1:], "has_next": ~stretch.ends(not stretch.final_state)}
+    for path in sorted(stretches.extras, key=lambda path: not path.startswith("infos/")):
+        name = path if path in _TOP_LEVEL or path.startswith("infos/") else f"infos/{path}"
+        columns[f"{name}_" if name in columns else name] = stretch.fields[path]
+    return columns
+
+
+def _append(file: h5py.File, stretches: Sequence[Mapping[str, np.ndarray]], most: int) -> None:
+    for name in stretches[0] if stretches else ():
+        rows = np.concatenate([columns[name] for columns in stretches])
+        if name not in file:
+            row = rows.shape[1:]
+            file.create_dataset(name, (0, *row), rows.dtype, maxshape=(most, *row), **chunked(rows, most))
+        file[name].resize(len(file[name]) + len(rows), axis=0)
+        file[name][-len(rows) :] = rows

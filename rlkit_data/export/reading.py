@@ -1,0 +1,14 @@
+"""What every export reads: the episodes, with progress shown."""
+
+from collections.abc import Collection, Iterator
+
+from rlkit_data.dataset import Dataset
+from rlkit_data.episode import Episode
+from rlkit_data.progress import progress_bar
+
+
+def each_episode(dataset: Dataset, fields: Collection[str] | None = None) -> Iterator[Episode]:
+    with progress_bar(len(dataset), "exporting", " episodes") as bar:
+        for index in range(len(dataset)):
+            yield dataset.read(index, fields)
+            bar.update()
