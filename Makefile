@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # make bench TEACHER=folder uses those Bomberman pickles instead of simulated ones.
 BENCH_FLAGS := $(if $(TEACHER),--teacher $(TEACHER))
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench release-check clean
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
@@ -24,6 +24,10 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.loading.compare $(BENCH_FLAGS) --chart build/bench/loading.png
 	$(BIN)/python -m benchmarks.loading.scale $(BENCH_FLAGS)
 
+# The git URL gives what is committed, and the wheel what is in the checkout.
+release-check: $(VENV)/.test $(VENV)/.release
+	$(BIN)/python -m tests.manual.release_check
+
 clean:
 	rm -rf $(VENV) build dist
 
@@ -31,6 +35,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # A stamp for each extra that has been installed.
-$(addprefix $(VENV)/.,train test lint bench): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(addprefix $(VENV)/.,train test lint bench release): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@

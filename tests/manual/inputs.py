@@ -6,6 +6,7 @@ from rlkit_data import convert
 from tests.episodes import teacher_episode, write_pickles
 from tests.running import ROOT
 
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGE_INPUTS = {}
 """By a page's file name, a function that adds what only that page needs to a folder."""
 
