@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rlkit_data.dataset import Dataset, load_dataset
     from rlkit_data.episode import Episode, build_episode
     from rlkit_data.errors import RlkitError
+    from rlkit_data.hub.publishing import publish
     from rlkit_data.loader.mixture import mix
     from rlkit_data.recording import record
     from rlkit_data.store.maintenance import compact, gc
@@ -29,6 +30,7 @@ __all__ = [
     "gc",
     "load_dataset",
     "mix",
+    "publish",
     "record",
     "set_fields",
     "verify",
@@ -42,6 +44,7 @@ __getattr__, __dir__ = lazy_names(
         "dataset": ["Dataset", "load_dataset"],
         "episode": ["Episode", "build_episode"],
         "errors": ["RlkitError"],
+        "hub.publishing": ["publish"],
         "loader.mixture": ["mix"],
         "recording": ["record"],
         "returns": [],

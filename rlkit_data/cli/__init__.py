@@ -11,13 +11,13 @@ from typing import Any
 
 import click
 
-from rlkit_data.cli import convert, export, inspect, maintain
+from rlkit_data.cli import convert, export, inspect, maintain, publish
 from rlkit_data.errors import RlkitError
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Make a dataset": [convert.convert],
     "Look at it": [inspect.info, inspect.check, inspect.log, inspect.verify],
-    "Share it": [export.export],
+    "Share it": [export.export, publish.publish],
     "Keep it small": [maintain.compact, maintain.gc],
 }
 
