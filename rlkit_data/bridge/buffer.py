@@ -102,7 +102,7 @@ class Buffer:
 
     def sample_trajectory_batch(self, batch_size: int, length: int) -> d3.TrajectoryMiniBatch:
         batch = self._draw(batch_size, length)
-        masks = since_last_hidden(batch)
+        masks = since_last_hidden(batch["masks"] & batch.get("action_known", True))
         arrays = {
             "observations": self._translation.observations(batch["states"]),
             "actions": self._translation.numbered(batch["actions"]),
@@ -158,12 +158,11 @@ class _Transitions(Sequence[d3.Transition]):
         return d3.Transition(**values, rewards_to_go=_column(self._rewards_to_go(row)))
 
 
-def since_last_hidden(histories: Batch) -> np.ndarray:
-    """[B, L] bool: the steps of each history that follow its padding and its last hidden action.
+def since_last_hidden(known: np.ndarray) -> np.ndarray:
+    """Of `known` [B, L], only the steps that follow the last one that is not.
 
     d3rlpy's transformers can skip the start of a history, but would learn from a step in the middle.
     """
-    known = histories["masks"] & histories.get("action_known", True)
     return np.logical_and.accumulate(known[:, ::-1], axis=1)[:, ::-1].copy()
 
 
