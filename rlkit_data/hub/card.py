@@ -116,23 +116,16 @@ def _provenance(dataset: Dataset, history: Sequence[Manifest]) -> str:
     sources = set(dataset.episodes["source"].drop_nulls())
     suffixes = Counter(PurePosixPath(str(source)).suffix[:12] or "no suffix" for source in sources)
     kinds = some([suffix for suffix, _ in sorted(suffixes.items(), key=lambda pair: (-pair[1], pair[0]))], 5)
-    origin = f"Converted from {counted(len(sources), 'source')} ({kinds}). " if sources else ""
-    tool = (
-        f"Published with rlkit-data {version('rlkit-data')}, in format version {history[-1].format_version}."
-    )
-    rows = [
-        (
-            m.revision,
-            m.created[:10],
-            m.commit.operation,
-            m.commit.added,
-            m.commit.removed,
-            len(m.commit.rejected),
-        )
-        for m in reversed(history)
-    ]
+    origin = f"Converted from {counted(len(sources), 'source')} ({kinds})." if sources else ""
+    tool = f"rlkit-data {version('rlkit-data')}, in format version {history[-1].format_version}"
+    summary = f"{_text(origin)} Published with {tool}. The content's checksum is `{dataset.checksum}`."
     header = "revision", "date", "made by", "episodes added", "removed", "inputs rejected"
-    return f"{_text(origin)}{tool} The content's checksum is `{dataset.checksum}`.\n\n{_table(header, rows)}"
+    return f"{summary.lstrip()}\n\n{_table(header, map(_revision_row, reversed(history)))}"
+
+
+def _revision_row(manifest: Manifest) -> Sequence[object]:
+    commit, date = manifest.commit, manifest.created[:10]
+    return manifest.revision, date, commit.operation, commit.added, commit.removed, len(commit.rejected)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

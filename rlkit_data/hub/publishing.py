@@ -74,8 +74,7 @@ def publish(
         raise RlkitError(f"{storage.url} has no episodes to publish. Add some first.")
     place = _open_target(os.fspath(target), private, dry_run, target_options or {})
     changes = Changes(deletions=place.clear() if replace else [])
-    fresh = replace or place.storage is None
-    published = [] if fresh else published_history(snapshot, place.storage, place.url)
+    published = published_history(snapshot, place.storage, place.url) if place.storage and not replace else []
     held = published[-1].revision if published else 0
     new = [read_manifest(storage, n) for n in revisions(storage) if held < n <= latest.revision]
     dataset, old_card = Dataset(View(snapshot, range(latest.episodes))), _old_card(place)
@@ -140,7 +139,8 @@ class _Stage:
     changes: Changes
 
     def reserve(self, path: str) -> Path:
-        file = self.changes.uploads[path] = self.folder / str(len(self.changes.uploads))
+        file = self.changes.uploads[path] = self.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
         return file
 
     def add_files(self, storage: Storage, files: Sequence[StoredFile]) -> None:

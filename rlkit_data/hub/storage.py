@@ -98,4 +98,5 @@ class _Silent(tqdm):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         options.pop("name", None)
-        super().__init__(*arguments, **options | {"disable": True})
+        options["disable"] = True
+        super().__init__(*arguments, **options)

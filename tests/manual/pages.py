@@ -22,7 +22,9 @@ _SHORTER = {
 def examples(page):
     """The language and the code of each block that is meant to run."""
     blocks = _BLOCK.findall(Path(page).read_text())
-    return [(language, code) for excuse, language, code in blocks if language in ("sh", "python") and not excuse]
+    return [
+        (language, code) for excuse, language, code in blocks if language in ("sh", "python") and not excuse
+    ]
 
 
 def run(page, languages=("sh", "python"), replacements=()):
