@@ -1,13 +1,35 @@
 """The files that the manual's examples take for granted."""
 
+import re
 import shutil
 
 from rlkit_data import convert
+from tests.battles import logs
 from tests.episodes import teacher_episode, write_pickles
 from tests.running import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGE_INPUTS = {}
+
+
+def battles(folder):
+    for number in range(6):
+        log = logs.vgc(roomid=f"battle-{number}")
+        log["log"] = [re.sub(r"^(\|player\|p\d\|[^|]*).*", r"\1|1|1500", line) for line in log["log"]]
+        logs.save(folder / "logs" / f"{number}.json", log)
+    shutil.copy(folder / "logs" / "0.json", folder / "battle.log.json")
+
+
+def converted_battles(folder):
+    battles(folder)
+    for name in ("battles.rlkit", "other.rlkit"):
+        convert(folder / "logs", folder / name, workers=1)
+
+
+PAGE_INPUTS = {
+    "battles.md": battles,
+    "battles-python.md": battles,
+    "battles-training.md": converted_battles,
+}
 """By a page's file name, a function that adds what only that page needs to a folder."""
 
 
