@@ -19,7 +19,7 @@ class DiscreteActions:
         if isinstance(space, Box):
             raise UnsuitableError(
                 "field 'actions' is continuous, but this algorithm needs discrete actions. "
-                "Train bc or world-model, which take both."
+                "Train bc or world-model, or teach sac or ppo, which take continuous ones."
             )
         self.start = space.start if isinstance(space, Discrete) else 0
         self.radices = space.counts if isinstance(space, MultiDiscrete) else (space.n,)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import torch
 from torch import nn
@@ -12,6 +12,9 @@ from rlkit_data import Dataset
 from rlkit_schemas import Schema
 from rlkit_trainers.config import Config
 from rlkit_trainers.errors import UnsuitableError
+
+if TYPE_CHECKING:
+    from rlkit_trainers.playing import Player
 
 Batch = dict[str, Any]
 States = torch.Tensor | Mapping[str, Any]
@@ -90,6 +93,9 @@ class Algorithm(nn.Module, ABC):
 class PolicyAlgorithm(Algorithm):
     """An algorithm whose runs `load_policy` can open."""
 
+    context: int | None = None
+    """For a policy that has `decide_from`, the steps that it reads, the present one included."""
+
     @abstractmethod
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
         """Logits [B, A] over discrete actions, or the continuous actions themselves.
@@ -103,6 +109,14 @@ class PolicyAlgorithm(Algorithm):
     ) -> torch.Tensor:
         """Like `decide`, for a policy that does better when it knows the state before."""
         return self.decide(states, action_masks)
+
+    def decide_from(self, histories: Batch) -> torch.Tensor:
+        """Like `decide`, from what `history.with_present` gives: [B, context, ...]."""
+        raise UnsuitableError(f"A {self.name} run reads no history. Leave it out.")
+
+    def own_player(self) -> "Player | None":
+        """For a policy that holds to a choice over several steps, a player that keeps it in `Play.notes`."""
+        return None
 
     def values(self, states: States) -> torch.Tensor:
         """[B], the discounted return expected from each state."""

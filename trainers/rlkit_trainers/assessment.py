@@ -38,7 +38,7 @@ def held_out(run: Run, algorithm: Algorithm, dataset: Dataset) -> tuple[Dataset,
     check_actions(algorithm, dataset.url, dataset.schema.action_space)
     if len(dataset) == 0:
         raise UnsuitableError(f"{dataset.url} has no episodes to judge {run.path} on. Widen the view.")
-    if dataset.checksum != run.description["dataset"]["checksum"]:
+    if dataset.checksum != (run.description["dataset"] or {}).get("checksum"):
         return dataset, "all"
     train, valid = split_episodes(
         dataset, algorithm.config.validation, run.description["seed"], algorithm.group_by

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from rlkit_trainers.algorithm import Algorithm, Batches, Resumable
+from rlkit_trainers.algorithm import Algorithm, Resumable
+from rlkit_trainers.course import Course
 from rlkit_trainers.runs import CHECKPOINT, Run
 
 
@@ -47,19 +48,19 @@ def _parts(algorithm: Algorithm) -> dict[str, Algorithm | Resumable]:
     return {"weights": algorithm, **resumables(algorithm)}
 
 
-def save_checkpoint(run: Run, algorithm: Algorithm, batches: Batches, progress: Progress) -> None:
+def save_checkpoint(run: Run, algorithm: Algorithm, course: Course, progress: Progress) -> None:
     tensors = {
         f"{name}/{key}": value
         for name, part in _parts(algorithm).items()
         for key, value in part.state_dict().items()
     }
-    run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": batches.state_dict()})
+    run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": course.state_dict()})
 
 
-def load_checkpoint(run: Run, algorithm: Algorithm, batches: Batches) -> Progress:
+def load_checkpoint(run: Run, algorithm: Algorithm, course: Course) -> Progress:
     tensors, data = run.read_tensors(CHECKPOINT)
     for name, part in _parts(algorithm).items():
         prefix = f"{name}/"
         part.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
-    batches.load_state_dict(data["loader"])
+    course.load_state_dict(data["loader"])
     return Progress(**data["progress"])

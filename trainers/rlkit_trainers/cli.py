@@ -1,9 +1,9 @@
-"""The commands `train`, `evaluate` and `collect`. Loading this module imports neither NumPy nor torch."""
+"""The commands `train`, `teach`, `evaluate` and `collect`. Loading this imports neither NumPy nor torch."""
 
 import dataclasses
 import os
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
@@ -11,9 +11,26 @@ import click
 import rlkit_trainers
 from rlkit_data.cli import output
 from rlkit_trainers.config import Config
-from rlkit_trainers.registry import algorithm_modules, find_algorithm
+from rlkit_trainers.errors import SettingError
+from rlkit_trainers.registry import algorithm_modules, canonical_name, find_algorithm
+from rlkit_trainers.teachers import TEACHERS, find_teacher
 
+_ENVIRONMENTS = "a Gymnasium id, bomberman, maze or arm"
 _device = click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
+
+
+def _run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that `train` and `teach` share."""
+    options = [
+        click.option("-o", "--output", required=True, metavar="RUN", help="The run folder to write."),
+        click.option("--seed", type=click.IntRange(0), help="Of all that is random.  [default: 0]"),
+        click.option("--max-minutes", type=click.FloatRange(0, min_open=True), help="Stop after this long."),
+        click.option("--resume", is_flag=True, help="Continue RUN from its last checkpoint."),
+        click.option("--init", metavar="RUN", help="Start from the weights of this run."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 class _Algorithms(click.Group):
@@ -27,33 +44,59 @@ class _Algorithms(click.Group):
             formatter.write_text(", ".join(self.list_commands(ctx)))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        cmd_name = canonical_name(cmd_name)
         if cmd_name not in algorithm_modules():
             ctx.fail(f"There is no algorithm {cmd_name!r}. Choose from {', '.join(self.list_commands(ctx))}.")
         algorithm = find_algorithm(cmd_name)
 
         @click.command(cmd_name, help=algorithm.__doc__)
         @click.argument("dataset")
-        @click.option("-o", "--output", required=True, metavar="RUN", help="The run folder to write.")
-        @click.option("--seed", type=click.IntRange(0), help="Of weights, split and order.  [default: 0]")
-        @click.option("--max-minutes", type=click.FloatRange(0, min_open=True), help="Stop after this long.")
-        @click.option("--resume", is_flag=True, help="Continue RUN exactly where its last checkpoint was.")
-        @click.option("--init", metavar="RUN", help="Start from the weights of this run.")
+        @_run_options
         @_device
         def command(**options: Any) -> None:
             run = rlkit_trainers.fit(cmd_name, **{key: v for key, v in options.items() if v is not None})
             if os.environ.get("RANK", "0") == "0":  # Under torchrun, one process speaks for all.
-                best = [row for row in run.metrics if row["best"]][-1]
-                show({"run": str(run.path), "epoch": best["epoch"], **best["validation"]}, as_json=False)
+                show(_kept(run), as_json=False)
 
-        command.params += _flags(algorithm.config_class)
+        command.params += _flags(algorithm.config_class, online=False)
         return command
 
 
-def _flags(config: type[Config]) -> list[click.Parameter]:
+class _Teachers(_Algorithms):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(TEACHERS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        try:
+            teacher = find_teacher(cmd_name)
+        except SettingError as error:
+            ctx.fail(str(error))
+
+        @click.command(cmd_name, help=teacher.__doc__)
+        @click.option("--env", required=True, metavar="ID", help=f"What to learn: {_ENVIRONMENTS}.")
+        @_run_options
+        @click.option("--replay", metavar="DATASET", help="Record every training episode in this dataset.")
+        @output.json_option
+        def command(as_json: bool, **options: Any) -> None:
+            run = rlkit_trainers.teach(cmd_name, **{key: v for key, v in options.items() if v is not None})
+            show(_kept(run) | {"medium": _kept(run.medium)}, as_json)
+
+        command.params += _flags(teacher.config_class, online=True)
+        return command
+
+
+def _kept(run: "rlkit_trainers.Run") -> dict[str, Any]:
+    """Where the weights of a run are from, and how they did."""
+    best = [row for row in run.metrics if row["best"]][-1]
+    where = {key: best[key] for key in ("epoch", "steps") if key in best}
+    return {"run": str(run.path), **where, **best["validation"]}
+
+
+def _flags(config: type[Config], online: bool) -> list[click.Parameter]:
     """Each defaults to None, so that a resumed run can tell what was given."""
     flags: list[click.Parameter] = []
     hints, rules = typing.get_type_hints(config), config.rules()
-    for field in dataclasses.fields(config):
+    for field in (field for field in dataclasses.fields(config) if field.name in config.names(online)):
         rule = rules.get(field.name, {})
         kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])  # `int | None` is an int.
         name = field.name.replace("_", "-")
@@ -77,10 +120,19 @@ def train() -> None:
     """
 
 
+@click.group(cls=_Teachers, subcommand_metavar="ALGORITHM --env ID -o RUN")
+def teach() -> None:
+    """Train a policy by playing an environment, to fill datasets with.
+
+    RUN keeps the best weights, and RUN/medium those about halfway from random play to them.
+    `teach ALGORITHM --help` lists an algorithm's settings.
+    """
+
+
 @click.command()
 @click.argument("run")
 @click.option("--dataset", help="Judge RUN against these logged episodes.")
-@click.option("--env", help="Judge RUN by playing bomberman, maze or a Gymnasium id.")
+@click.option("--env", help=f"Judge RUN by playing {_ENVIRONMENTS}.")
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
 @click.option("--lookahead", type=click.IntRange(0), default=0, help="Steps that a dyna run searches ahead.")
@@ -99,7 +151,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.option("-o", "--output", required=True, metavar="DATASET", help="The dataset to create or add to.")
-@click.option("--env", default="bomberman", show_default=True, help="bomberman, maze or a Gymnasium id.")
+@click.option("--env", default="bomberman", show_default=True, help=f"What to play: {_ENVIRONMENTS}.")
 @click.option("--policy", default="teacher", show_default=True, help="Who acts: teacher, random or a run.")
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of all the episodes.")
@@ -107,6 +159,14 @@ def evaluate(as_json: bool, **options: Any) -> None:
 @click.option("--raw", is_flag=True, help="Write a folder of episode_XXXXXX.pt instead of a dataset.")
 @click.option("--game-states/--no-game-states", default=True, help="Keep each step's full state.")
 @click.option("--labels/--no-labels", default=True, help="Keep the teacher's advice as teacher_actions.")
+@click.option(
+    "--explore",
+    type=click.Choice(["epsilon-greedy", "boltzmann", "ucb", "thompson"]),
+    help="How to leave the policy's best action.  [default: never]",
+)
+@click.option("--epsilon", type=float, help="epsilon-greedy: the chance of a random action.  [default: 0.1]")
+@click.option("--temperature", type=float, help="boltzmann: what scores are divided by.  [default: 1]")
+@click.option("--uncertainty", type=float, help="ucb, thompson: how far scores may be off.  [default: 1]")
 @output.json_option
 def collect(as_json: bool, **options: Any) -> None:
     """Play episodes and store them.

@@ -4,37 +4,33 @@ import os
 import pickle
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from rlkit_data import DatasetWriter, load_dataset
+from rlkit_data import DatasetWriter, Episode, load_dataset
 from rlkit_data.errors import DatasetNotFoundError, StorageError
 from rlkit_data.processes import available_cores, process_pool
 from rlkit_data.progress import progress_bar
-from rlkit_trainers.envs import env_schema, make_env
+from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.errors import SettingError
-from rlkit_trainers.playing import make_player, play_episodes
+from rlkit_trainers.exploration import Explorer
+from rlkit_trainers.playing import Play, episode_seed, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.
 _RAW_NAME = re.compile(r"episode_(\d+)\.pt")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
-class _Recorded(NamedTuple):
-    fields: dict[str, Any]
-    metadata: dict[str, Any]
-    final_state: Any
-
-
 def collect(
     output: str | os.PathLike[str],
     *,
-    env: str = "bomberman",
+    env: EnvSource = "bomberman",
     policy: str | os.PathLike[str] = "teacher",
     episodes: int = 100,
     seed: int = 0,
@@ -42,6 +38,10 @@ def collect(
     raw: bool = False,
     game_states: bool = True,
     labels: bool = True,
+    explore: str | None = None,
+    epsilon: float | None = None,
+    temperature: float | None = None,
+    uncertainty: float | None = None,
 ) -> dict[str, Any]:
     """Add `episodes` episodes to the dataset `output` as one revision, creating it if need be.
 
@@ -49,32 +49,34 @@ def collect(
     result does not depend on `workers`.
 
     Args:
-        env: "bomberman", "maze" or a Gymnasium id.
+        env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment.
         policy: who acts: "teacher", "random" or a run.
         workers: processes; by default one for each core.
         raw: write a folder of `episode_XXXXXX.pt` pickles instead of a dataset.
         game_states: keep the full state of each step, where the environment gives it.
         labels: store the advice of the environment's teacher, if it has one, as `teacher_actions`. With a
             run as the policy, that is a round of DAgger (Ross et al., arXiv:1011.0686).
+        explore: "epsilon-greedy" with `epsilon`, "boltzmann" with `temperature`, or "ucb" or "thompson"
+            with `uncertainty`. By default the policy is greedy. Where the probability of a discrete action is
+            known, it is stored as `behavior_probabilities`.
     Returns:
         `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
     """
     if episodes < 1 or seed < 0 or (workers is not None and workers < 1):
         raise SettingError("episodes and workers must be at least 1, and seed at least 0.")
-    make_player(policy, env)  # Fails here, and not in every worker, if the two do not go together.
+    explorer = Explorer.from_settings(
+        explore, epsilon=epsilon, temperature=temperature, uncertainty=uncertainty
+    )
+    explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
     first = _raw_count(Path(output)) if raw else _dataset_count(output)
-    seeds = [
-        int(np.random.SeedSequence([seed, first + i]).generate_state(1, np.uint64)[0] >> 2)
-        for i in range(episodes)
-    ]
-    dropped = [
-        name for name, kept in {"game_states": game_states, "teacher_actions": labels}.items() if not kept
-    ]
+    seeds = [episode_seed(seed, first + i) for i in range(episodes)]
+    record = partial(_record, env, policy, explorer, game_states, labels)
+    workers = 1 if explorer.keeps_counts else workers
     summary: dict[str, Any] = {"episodes": episodes, "steps": 0, "mean_return": 0.0}
 
-    def recorded() -> Iterator[_Recorded]:
+    def recorded() -> Iterator[Episode]:
         with progress_bar(episodes, "collect", "episode") as bar:
-            for episode in _in_parallel(partial(_record, env, policy, dropped), seeds, workers):
+            for episode in _in_parallel(record, seeds, workers):
                 summary["steps"] += len(episode.fields["rewards"])
                 summary["mean_return"] += float(episode.fields["rewards"].sum()) / episodes
                 yield episode
@@ -86,28 +88,39 @@ def collect(
         return summary
     with (
         make_env(env) as example,
-        DatasetWriter(output, env_schema(example), message=f"{policy} plays {env}") as writer,
+        DatasetWriter(output, env_schema(example), message=f"{policy} plays {env_name(env)}") as writer,
     ):
         for episode in recorded():
-            writer.add(*episode)
+            writer.add(episode)
     return summary | {"revision": writer.revision}
 
 
 def _record(
-    env: str, policy: str | os.PathLike[str], dropped: Sequence[str], seeds: Sequence[int]
-) -> list[_Recorded]:
-    episodes = []
-    for play in play_episodes(env, make_player(policy, env), seeds, record=True):
-        fields = {name: values for name, values in play.fields().items() if name not in dropped}
-        metadata = {"env": env, "policy": os.fspath(policy), "seed": play.seed}
-        score = {"score": play.info["score"]} if "score" in play.info else {}
-        episodes.append(_Recorded(fields, metadata | score, play.state))
-    return episodes
+    env: EnvSource,
+    policy: str | os.PathLike[str],
+    explorer: Explorer,
+    game_states: bool,
+    labels: bool,
+    seeds: Sequence[int],
+) -> list[Episode]:
+    player = explorer.player(policy, env)
+
+    def labelling(plays: Sequence[Play]) -> Sequence[Any]:
+        actions = player(plays)
+        for play in plays if labels else ():
+            if (advice := play.teacher_action()) is not None:
+                play.notes["teacher_actions"] = advice
+        return actions
+
+    metadata = {"env": env_name(env), "policy": os.fspath(policy), **explorer.settings()}
+    episodes = [play.episode(**metadata) for play in play_episodes(env, labelling, seeds, record=True)]
+    dropped = () if game_states else ("game_states",)
+    return [replace(e, fields={name: e[name] for name in e if name not in dropped}) for e in episodes]
 
 
 def _in_parallel(
-    record: partial[list[_Recorded]], seeds: Sequence[int], workers: int | None
-) -> Iterator[_Recorded]:
+    record: partial[list[Episode]], seeds: Sequence[int], workers: int | None
+) -> Iterator[Episode]:
     """The episodes in order, with no more than one finished chunk for each worker held in memory."""
     chunks = [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
     workers = min(workers or available_cores(), len(chunks) - 1)
@@ -117,7 +130,7 @@ def _in_parallel(
             yield from record(chunk)
         return
     with process_pool(workers, _ONE_THREAD) as pool:
-        pending: deque[Future[list[_Recorded]]] = deque()
+        pending: deque[Future[list[Episode]]] = deque()
         for chunk in chunks[1:]:
             pending.append(pool.submit(record, chunk))
             if len(pending) > workers:
@@ -141,7 +154,7 @@ def _raw_count(folder: Path) -> int:
     return max((int(name[1]) + 1 for name in names if name), default=0)
 
 
-def _write_raw(file: Path, fields: dict[str, Any]) -> None:
+def _write_raw(file: Path, fields: Mapping[str, Any]) -> None:
     """Laid out like the teacher archives: one flag `dones`, and `actions` only if they are not the advice."""
     episode = dict(fields)
     episode["dones"] = episode.pop("terminations") | episode.pop("truncations")

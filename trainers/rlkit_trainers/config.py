@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, ClassVar, Self
 
 from rlkit_trainers.errors import SettingError
 
@@ -18,6 +18,11 @@ def setting(
 @dataclass(frozen=True)
 class Config:
     """The base of every algorithm's config. A subclass may restate a field just to change its default."""
+
+    offline_only: ClassVar[tuple[str, ...]] = ("epochs", "updates", "validation")
+    """The settings that `teach` has no use for."""
+    online_only: ClassVar[tuple[str, ...]] = ()
+    """The settings that `fit` has no use for."""
 
     epochs: int | None = setting(None, "Passes over the data. By default, enough for --updates.", low=1)
     updates: int = setting(3000, "Updates to aim for, in whole epochs, if --epochs is not given.", low=1)
@@ -42,9 +47,19 @@ class Config:
         return {spec.name: spec.metadata for base in bases for spec in fields(base) if spec.metadata}
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        names = [spec.name for spec in fields(cls)]
+    def names(cls, online: bool | None = None) -> list[str]:
+        """The settings of `teach` if `online`, else those of `fit`; with None, all."""
+        unused = () if online is None else cls.offline_only if online else cls.online_only
+        return [spec.name for spec in fields(cls) if spec.name not in unused]
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], online: bool | None = None) -> Self:
+        names = cls.names(online)
         if unknown := sorted(settings.keys() - set(names)):
             raise SettingError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(names)}.")
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
         return cls(**values)  # JSON has turned any tuples into lists.
+
+    def used(self, online: bool) -> dict[str, Any]:
+        """The settings as a run stores them."""
+        return {name: value for name, value in asdict(self).items() if name in self.names(online)}

@@ -11,8 +11,9 @@ import numpy as np
 from rlkit_data import Dataset, load_dataset
 from rlkit_data.errors import StorageError, require
 from rlkit_data.progress import progress_bar
+from rlkit_trainers.envs import EnvSource, env_name
 from rlkit_trainers.errors import SettingError
-from rlkit_trainers.playing import SCRIPTED, Player, make_player, play_episodes
+from rlkit_trainers.playing import SCRIPTED, VERDICTS, Play, Player, make_player, play_episodes
 
 TOGETHER = 100  # Episodes that are played as one batch.
 GIF_FRAME_MS = 100
@@ -22,7 +23,7 @@ def evaluate(
     run: str | os.PathLike[str],
     *,
     dataset: Dataset | str | os.PathLike[str] | None = None,
-    env: str | None = None,
+    env: EnvSource | None = None,
     episodes: int = 100,
     seed: int = 0,
     lookahead: int = 0,
@@ -35,8 +36,9 @@ def evaluate(
         run: a run folder. With `env`, also "teacher" or "random".
         dataset: gives the algorithm's own metrics. Of the dataset that the run learnt from, only the
             validation episodes are used, and `split` says so.
-        env: "bomberman", "maze" or a Gymnasium id. Gives `mean_return` with its `standard_error`, and
-            where the game keeps a score, `mean_score` with its `score_standard_error`.
+        env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment. Gives
+            `mean_return` with its `standard_error`. Where the last `info` has `score`, `is_success` or
+            `violations`, also `mean_score` with its `score_standard_error`, `success_rate` or `violations`.
         seed: episode i starts from `reset(seed=seed + i)`, so all players meet the same games.
         lookahead: as for `load_policy`.
         gif: where to save a picture of the first episode.
@@ -61,13 +63,21 @@ def evaluate(
         for start in range(seed, seed + episodes, TOGETHER):
             plays += play_episodes(env, player, range(start, min(start + TOGETHER, seed + episodes)))
             bar.update(len(plays) - bar.n)
-    result: dict[str, Any] = {"env": env, "episodes": episodes, "seed": seed}
+    return {"env": env_name(env), "episodes": episodes, "seed": seed} | judge(plays)
+
+
+def judge(plays: Sequence[Play]) -> dict[str, Any]:
+    """The returns and lengths of finished episodes, and what their last `info` says of them."""
+    result: dict[str, Any] = {}
     result["mean_return"], result["standard_error"] = mean_and_error([play.total_reward for play in plays])
-    if all("score" in play.info for play in plays):
-        result["mean_score"], result["score_standard_error"] = mean_and_error(
-            [p.info["score"] for p in plays]
-        )
-    return result | {"mean_length": sum(play.length for play in plays) / episodes}
+    verdicts = {key: [p.info[key] for p in plays] for key in VERDICTS if all(key in p.info for p in plays)}
+    if "score" in verdicts:
+        result["mean_score"], result["score_standard_error"] = mean_and_error(verdicts["score"])
+    if "is_success" in verdicts:
+        result["success_rate"] = float(np.mean(verdicts["is_success"]))
+    if "violations" in verdicts:
+        result["violations"] = int(np.sum(verdicts["violations"]))
+    return result | {"mean_length": sum(play.length for play in plays) / len(plays)}
 
 
 def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
@@ -76,7 +86,7 @@ def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
     return float(np.mean(values)), error
 
 
-def _save_gif(file: Path, env: str, player: Player, seed: int) -> None:
+def _save_gif(file: Path, env: EnvSource, player: Player, seed: int) -> None:
     (play,) = play_episodes(env, player, [seed], render=True)
     first, *rest = (require("PIL.Image", "train").fromarray(frame) for frame in play.frames)
     try:

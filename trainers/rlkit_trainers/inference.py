@@ -1,9 +1,9 @@
 """Trained policies and world models, with NumPy in and NumPy out."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,9 +14,13 @@ from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.history import History, with_present
 from rlkit_trainers.processes import find_device
 from rlkit_trainers.runs import Run
 from rlkit_trainers.sampling import select, to_tensors
+
+if TYPE_CHECKING:
+    from rlkit_trainers.playing import Player
 
 CHUNK = 512  # Rows that go through a network at once, which bounds its memory.
 
@@ -30,23 +34,45 @@ class Policy:
         self._discrete = None if continuous else DiscreteActions(algorithm.schema)
 
     def act(
-        self, states: Any, action_masks: np.ndarray | None = None, previous_states: Any = None
+        self,
+        states: Any,
+        action_masks: np.ndarray | None = None,
+        previous_states: Any = None,
+        histories: Sequence[History] | None = None,
     ) -> np.ndarray:
         """The greedy action for each state, never one that `action_masks` [B, A] rules out.
 
         `previous_states` are those of the step before, or at an episode's start, `states` again. A policy
-        without memory ignores them.
+        without memory ignores them, and `histories`: for each state, its episode so far.
         """
         if self._discrete is None and action_masks is None:
-            return self._decide(states, None, previous_states)
-        best = self._logits(states, action_masks, previous_states).argmax(dim=1)
+            return self._decide(states, None, previous_states, histories)
+        best = self._logits(states, action_masks, previous_states, histories).argmax(dim=1)
         return DiscreteActions(self._algorithm.schema).actions(best).numpy()
 
     def probabilities(
-        self, states: Any, action_masks: np.ndarray | None = None, previous_states: Any = None
+        self,
+        states: Any,
+        action_masks: np.ndarray | None = None,
+        previous_states: Any = None,
+        histories: Sequence[History] | None = None,
     ) -> np.ndarray:
         """[B, A], with 0 for illegal actions. Column i is the action `action_space.start + i`."""
-        return self._logits(states, action_masks, previous_states).softmax(dim=1).numpy()
+        return self._logits(states, action_masks, previous_states, histories).softmax(dim=1).numpy()
+
+    def scores(self, states: Any, action_masks: np.ndarray | None = None, *past: Any) -> np.ndarray:
+        """[B, A] whose softmax is `probabilities`: Q for dqn and tabular. Illegal actions get -inf."""
+        return self._logits(states, action_masks, *past).numpy()
+
+    @property
+    def choices(self) -> np.ndarray:
+        """[A, ...]: the action that each column of `probabilities` stands for."""
+        actions = DiscreteActions(self._algorithm.schema)
+        return actions.actions(torch.arange(actions.count)).numpy()
+
+    def new_history(self) -> History:
+        """For one episode. `add` each step to it, and pass it to `act`."""
+        return History((self._algorithm.context or 1) - 1)
 
     def values(self, states: Any) -> np.ndarray:
         """[B], the discounted return that the run expects from each state."""
@@ -58,6 +84,10 @@ class Policy:
             raise UnsuitableError(f"steps is {steps}. Unroll for at least one step.")
         return _apply(self._algorithm, lambda states: self._algorithm.unroll(states, steps), states=states)
 
+    def own_player(self) -> "Player | None":
+        """How the policy plays whole episodes, if that is not by `act` at each step."""
+        return self._algorithm.own_player()
+
     def check_suits(self, source: str, action_space: ActionSpace, states: Any) -> None:
         """Raise `UnsuitableError` unless this policy can act where `states` come from."""
         check_actions(self._algorithm, source, action_space)
@@ -66,13 +96,13 @@ class Policy:
         except UnsuitableError as error:
             raise UnsuitableError(f"{source} does not suit this run. {error}") from None
 
-    def _logits(self, states: Any, action_masks: np.ndarray | None, previous_states: Any) -> torch.Tensor:
+    def _logits(self, states: Any, action_masks: np.ndarray | None, *past: Any) -> torch.Tensor:
         if self._discrete is None:
             raise UnsuitableError(
                 "This policy's actions are continuous, so they have no probabilities or masks."
             )
         if action_masks is None:
-            return torch.from_numpy(self._decide(states, None, previous_states))
+            return torch.from_numpy(self._decide(states, None, *past))
         masks = np.array(action_masks, bool)
         if masks.shape[1:] != (self._discrete.count,):
             raise UnsuitableError(
@@ -82,11 +112,16 @@ class Policy:
             raise UnsuitableError(
                 f"Row {masks.any(axis=1).argmin()} of action_masks allows no action. Allow one."
             )
-        logits = torch.from_numpy(self._decide(states, masks, previous_states))
+        logits = torch.from_numpy(self._decide(states, masks, *past))
         return logits.masked_fill(torch.from_numpy(~masks), -torch.inf)
 
-    def _decide(self, states: Any, action_masks: np.ndarray | None, previous_states: Any) -> np.ndarray:
+    def _decide(
+        self, states: Any, action_masks: np.ndarray | None, previous_states: Any = None, histories: Any = None
+    ) -> np.ndarray:
         algorithm = self._algorithm
+        if histories is not None and algorithm.context:
+            batch = with_present(histories, states, algorithm.schema.fields["actions"], algorithm.context)
+            return _apply(algorithm, algorithm.decide_from, histories=batch)
         given = {"states": states, "action_masks": action_masks, "previous_states": previous_states}
         decide: Any = algorithm.decide if previous_states is None else algorithm.decide_after
         arrays = {name: values for name, values in given.items() if values is not None}

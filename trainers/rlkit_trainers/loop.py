@@ -1,10 +1,9 @@
-"""`fit`: the one loop that trains every algorithm."""
+"""The one loop that trains every algorithm, and `fit`, which feeds it a dataset."""
 
 import math
 import os
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,15 @@ from rlkit_schemas.fields import flatten
 from rlkit_trainers import processes
 from rlkit_trainers.algorithm import Algorithm, Batch
 from rlkit_trainers.checkpoints import Progress, load_checkpoint, resumables, save_checkpoint
+from rlkit_trainers.course import Course, OfflineCourse
 from rlkit_trainers.curves import draw_curves
 from rlkit_trainers.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_trainers.optimizer import Optimizer
-from rlkit_trainers.plan import plan_run
+from rlkit_trainers.plan import describe, plan_run
 from rlkit_trainers.runs import CURVES, WEIGHTS, Run
 
-MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config.updates`.
-MAX_VALIDATIONS = 25  # A run of more epochs validates every few of them.
 CHECKPOINT_SECONDS = 30
-WARM_UP = 0.05  # of all updates
+WARM_UP = 0.05  # of the whole course
 
 
 def fit(
@@ -50,10 +48,7 @@ def fit(
         init: a run whose best weights to start from.
         settings: fields of the algorithm's config, such as `epochs=10`.
     """
-    if max_minutes is not None and not max_minutes > 0:
-        raise SettingError(f"max_minutes is {max_minutes}. Give a time above 0.")
-    clock = _Clock(time.monotonic(), 60 * (max_minutes or math.inf))
-    run, where = Run(output), processes.find_device(device)
+    clock, run, where = Clock(max_minutes), Run(output), processes.find_device(device)
     with processes.joined(where), torch.random.fork_rng(devices=[]):
         resuming = processes.from_first(resume and run.can_resume())
         plan = plan_run(algorithm, dataset, run if resuming else None, seed, settings)
@@ -62,14 +57,15 @@ def fit(
             train, valid = plan.split()
             earlier = run if resuming else None if init is None else Run(init)
             learner = plan.algorithm(plan.config, plan.schema(earlier)).to(where)
-            training = _Training(learner, train, valid, plan.seed, run)
+            training = Training(learner, OfflineCourse(learner, train, valid, plan.seed), plan.seed, run)
             if resuming:
-                training.progress = load_checkpoint(run, learner, training.batches)
+                training.resume()
             elif earlier is not None:
                 earlier.load_weights(learner)
             else:
                 learner.prepare(train)
-            with run.writing(plan.describe(learner.schema), resume) if training.leads else nullcontext():
+            description = describe(learner, plan.seed, dataset=plan.provenance())
+            with run.writing(description, resume) if training.leads else nullcontext():
                 training.complete(clock)
         except UnsuitableError as error:
             raise UnsuitableError(
@@ -78,68 +74,71 @@ def fit(
     return run
 
 
-@dataclass(frozen=True)
-class _Clock:
-    start: float
-    limit: float
+class Clock:
+    def __init__(self, max_minutes: float | None) -> None:
+        if max_minutes is not None and not max_minutes > 0:
+            raise SettingError(f"max_minutes is {max_minutes}. Give a time above 0.")
+        self._start, self._limit = time.monotonic(), 60 * (max_minutes or math.inf)
 
     def share_left(self) -> float:
-        return processes.from_first(1 - (time.monotonic() - self.start) / self.limit)
+        return processes.from_first(1 - (time.monotonic() - self._start) / self._limit)
 
 
-class _Training:
-    """One call of `fit`. Only the first process validates and writes."""
+class Training:
+    """One call of `fit` or `teach`. Only the first process validates and writes."""
 
-    def __init__(self, algorithm: Algorithm, train: Dataset, valid: Dataset, seed: int, run: Run) -> None:
-        self.algorithm, self.valid, self.seed, self.run = algorithm, valid, seed, run
+    def __init__(self, algorithm: Algorithm, course: Course, seed: int, run: Run) -> None:
+        self.algorithm, self.course, self.seed, self.run = algorithm, course, seed, run
         self.leads = processes.rank() == 0
-        self.batches = algorithm.batches(train, seed)
-        if len(self.batches) == 0:
-            raise UnsuitableError("it has no step with a known outcome to learn from. Log longer episodes.")
-        config = algorithm.config
-        epochs = config.epochs or min(max(round(config.updates / len(self.batches)), MIN_EPOCHS), MAX_EPOCHS)
-        self.total = epochs * len(self.batches)
-        self.validate_every = math.ceil(epochs / MAX_VALIDATIONS) * len(self.batches)
         self.optimizers = [part for part in resumables(algorithm).values() if isinstance(part, Optimizer)]
         self.progress = Progress()
 
-    def complete(self, clock: _Clock) -> None:
+    @property
+    def position(self) -> int:
+        return self.course.position(self.progress.updates)
+
+    def resume(self) -> None:
+        self.progress = load_checkpoint(self.run, self.algorithm, self.course)
+
+    def complete(self, clock: Clock) -> None:
         if self.leads and self.progress.updates == 0:
-            save_checkpoint(self.run, self.algorithm, self.batches, self.progress)
+            save_checkpoint(self.run, self.algorithm, self.course, self.progress)
         self._loop(clock)
         if self.leads:
             self.run.write_metrics(self.progress.rows)
             self.run.write(CURVES, draw_curves(self.progress.rows, self.algorithm.name))
             self.run.load_weights(self.algorithm)
             with torch.no_grad():
-                self.algorithm.eval().illustrate(self.valid, self.run.path)
+                self.course.conclude(self.run)
         processes.from_first(None)  # No process returns before the run is whole.
 
-    def _loop(self, clock: _Clock) -> None:
-        progress, saved_at, time_left = self.progress, time.monotonic(), 1.0
-        with progress_bar(self.total - progress.updates, self.algorithm.name, "update") as bar:
+    def _loop(self, clock: Clock) -> None:
+        course, progress, saved_at, time_left = self.course, self.progress, time.monotonic(), 1.0
+        before = self.position
+        with progress_bar(course.total - before, self.algorithm.name, course.unit) as bar:
             bar.disable = bar.disable or not self.leads
-            while progress.updates < self.total and not progress.finished:
-                for batch in self.batches:
-                    self._update(batch, time_left)
-                    bar.update()
-                    time_left = clock.share_left()
-                    stop = time_left <= 0 or progress.updates == self.total
-                    due = stop or progress.updates % self.validate_every == 0
+            while before < course.total and not progress.finished:
+                for batch in course:
+                    self._update(batch, before, time_left)
+                    position, time_left = self.position, clock.share_left()
+                    bar.update(min(position, course.total) - before)
+                    stop = time_left <= 0 or position >= course.total
+                    due = stop or position // course.validate_every > before // course.validate_every
                     if due:
                         bar.set_postfix(self._validate(), refresh=False)
                     if self.leads and (due or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-                        save_checkpoint(self.run, self.algorithm, self.batches, progress)
+                        save_checkpoint(self.run, self.algorithm, course, progress)
                         saved_at = time.monotonic()
                     if stop or progress.finished:
                         return
+                    before = position
 
-    def _update(self, batch: Batch, time_left: float) -> None:
-        done = self.progress.updates
+    def _update(self, batch: Batch, position: int, time_left: float) -> None:
+        done, total = self.progress.updates, self.course.total
         # Seeding each update anew means that a checkpoint needs no generator's state.
         torch.manual_seed(np.random.SeedSequence([self.seed, processes.rank(), done]).generate_state(1)[0])
         if self.algorithm.config.schedule == "linear":
-            scale = min((done + 1) / (WARM_UP * self.total), 1 - done / self.total, 2 * time_left)
+            scale = min((position + 1) / (WARM_UP * total), 1 - position / total, 2 * time_left)
             for optimizer in self.optimizers:
                 optimizer.rate_scale = scale
         try:
@@ -151,26 +150,23 @@ class _Training:
 
     def _validate(self) -> dict[str, float]:
         """Add a row of metrics, and keep the weights if they are the best so far."""
-        algorithm, progress = self.algorithm, self.progress
+        algorithm, course, progress = self.algorithm, self.course, self.progress
+        algorithm.eval()
         with torch.no_grad():
-            metrics = processes.from_first(algorithm.eval().assess(self.valid) if self.leads else {})
+            metrics = processes.from_first(course.assess() if self.leads else {})
         algorithm.train()
         for name, value in metrics.items():
-            if not math.isfinite(value) and algorithm.objective in (name, None):
+            if not math.isfinite(value) and course.objective in (name, None):
                 raise DivergenceError(
                     f"Training stopped at update {progress.updates}: the validation {name} is {value}. "
                     "Run `rlkit-data check` on the dataset, or lower --learning-rate."
                 )
-        rating = (
-            0
-            if algorithm.objective is None
-            else metrics[algorithm.objective] * (-1 if algorithm.maximise else 1)
-        )
+        rating = 0 if course.objective is None else metrics[course.objective] * (-1 if course.maximise else 1)
         best = progress.best is None or rating <= progress.best
-        train = {name: total / count for name, (total, count) in progress.logged.items()}
-        where = {"epoch": progress.updates / len(self.batches), "updates": progress.updates}
+        train = course.summary() | {name: total / count for name, (total, count) in progress.logged.items()}
+        where = course.milestone(progress.updates) | {"updates": progress.updates}
         progress.rows.append({**where, "best": best, "train": train, "validation": metrics})
-        progress.logged, progress.finished = {}, algorithm.is_finished(metrics)
+        progress.logged, progress.finished = {}, course.is_finished(metrics)
         if best:
             progress.best = rating
         if self.leads:

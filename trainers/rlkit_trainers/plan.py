@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -20,7 +20,7 @@ from rlkit_trainers.runs import Run
 from rlkit_trainers.sampling import scan
 
 MAX_TOKENS = 4096
-EXTENSIBLE = ("epochs", "updates")  # The settings that may change when a run resumes.
+EXTENSIBLE = ("epochs", "updates", "steps", "stop_at")  # The settings that may change when a run resumes.
 
 logger = logging.getLogger(__name__)
 
@@ -65,23 +65,14 @@ class Plan:
             else replace(schema, hints={"state_range": [low, high], **schema.hints})
         )
 
-    def describe(self, schema: Schema) -> dict[str, Any]:
-        """The content of config.json."""
+    def provenance(self) -> dict[str, Any]:
         dataset = self.dataset
         return {
-            "algorithm": self.algorithm.name,
-            "config": asdict(self.config),
-            "seed": self.seed,
-            "processes": processes.count(),
-            "dataset": {
-                "path": dataset.url,
-                "revision": dataset.revision,
-                "checksum": dataset.checksum,
-                "episodes": len(dataset),
-                "steps": dataset.num_steps,
-            },
-            "release": version("rlkit-data"),
-            "schema": schema.to_json(),
+            "path": dataset.url,
+            "revision": dataset.revision,
+            "checksum": dataset.checksum,
+            "episodes": len(dataset),
+            "steps": dataset.num_steps,
         }
 
 
@@ -104,32 +95,55 @@ def plan_run(
     settings: Mapping[str, Any],
 ) -> Plan:
     """The plan of a new run, or that of `earlier`, which whatever is given here must agree with."""
+    kind = find_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
+    config, seed = settle(kind, earlier, seed, settings, online=False)
+    if earlier is None:
+        return Plan(kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed)
+    stored = earlier.description["dataset"]
+    if not isinstance(dataset, Dataset):
+        latest, revision = load_dataset(dataset), stored["revision"]
+        dataset = load_dataset(dataset, revision=revision) if latest.revision > revision else latest
+    check_same(earlier, "dataset checksum", stored["checksum"], dataset.checksum)
+    return Plan(kind, config, dataset, seed)
+
+
+def settle(
+    kind: type[Algorithm], earlier: Run | None, seed: int | None, settings: Mapping[str, Any], online: bool
+) -> tuple[Config, int]:
+    """The config and the seed of a new run, or those of `earlier` if what is given agrees with them."""
     if seed is not None and not 0 <= seed < 2**63:
         raise SettingError(f"seed is {seed}. Give a number from 0 to 2**63 - 1.")
-    kind = find_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
     settings = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
     if earlier is None:
-        config = kind.config_class.from_settings(settings)
-        return Plan(
-            kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed or 0
-        )
-
+        return kind.config_class.from_settings(settings, online), seed or 0
     stored = earlier.description
-    _check_same(earlier, "algorithm", stored["algorithm"], kind.name)
-    _check_same(earlier, "seed", stored["seed"], stored["seed"] if seed is None else seed)
-    _check_same(earlier, "number of processes", stored["processes"], processes.count())
-    before, config = (kind.config_class.from_settings(stored["config"] | more) for more in ({}, settings))
+    check_same(earlier, "algorithm", stored["algorithm"], kind.name)
+    check_same(earlier, "command", "teach" if "env" in stored else "train", "teach" if online else "train")
+    check_same(earlier, "seed", stored["seed"], stored["seed"] if seed is None else seed)
+    check_same(earlier, "number of processes", stored["processes"], processes.count())
+    before, config = (
+        kind.config_class.from_settings(stored["config"] | more, online) for more in ({}, settings)
+    )
     for name in settings.keys() - EXTENSIBLE:
-        _check_same(earlier, name, getattr(before, name), getattr(config, name))
-    if not isinstance(dataset, Dataset):
-        latest = load_dataset(dataset)
-        revision = stored["dataset"]["revision"]
-        dataset = load_dataset(dataset, revision=revision) if latest.revision > revision else latest
-    _check_same(earlier, "dataset checksum", stored["dataset"]["checksum"], dataset.checksum)
-    return Plan(kind, config, dataset, stored["seed"])
+        check_same(earlier, name, getattr(before, name), getattr(config, name))
+    return config, stored["seed"]
 
 
-def _check_same(run: Run, what: str, stored: Any, given: Any) -> None:
+def describe(algorithm: Algorithm, seed: int, **source: Any) -> dict[str, Any]:
+    """The content of config.json. `source` is the `dataset` or the `env` that the run learns from."""
+    return {
+        "algorithm": algorithm.name,
+        "config": algorithm.config.used(online="env" in source),
+        "seed": seed,
+        "processes": processes.count(),
+        "dataset": None,
+        **source,
+        "release": version("rlkit-data"),
+        "schema": algorithm.schema.to_json(),
+    }
+
+
+def check_same(run: Run, what: str, stored: Any, given: Any) -> None:
     if stored != given:
         raise RunError(
             f"{run.path} cannot resume: its {what} is {stored}, not {given}. "

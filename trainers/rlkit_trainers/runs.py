@@ -17,11 +17,13 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.errors import RunError
 from rlkit_trainers.registry import find_algorithm
+from rlkit_trainers.teachers import find_teacher
 
 RUN_VERSION = 1
 CONFIG, METRICS = "config.json", "metrics.jsonl"
 CURVES, PREDICTIONS = "curves.png", "predictions.png"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+MEDIUM = "medium"
 _LOCK, _PARTIAL = ".lock", ".partial"
 _REQUIRED_KEYS = {"version", "algorithm", "config", "seed", "dataset", "schema"}
 
@@ -60,9 +62,14 @@ class Run:
         file = self.path / METRICS
         return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
+    @property
+    def medium(self) -> "Run":
+        """Of a teacher: the run inside it whose weights play about halfway between random and the best."""
+        return Run(self.path / MEDIUM)
+
     def load(self, device: str | torch.device = "cpu") -> Algorithm:
         """The algorithm with its best weights, ready to act."""
-        kind = find_algorithm(self.description["algorithm"])
+        kind = (find_teacher if "env" in self.description else find_algorithm)(self.description["algorithm"])
         config = kind.config_class.from_settings(self.description["config"])
         with torch.random.fork_rng(devices=[]):  # Building networks draws from the caller's generator.
             algorithm = kind(config, Schema.from_json(self.description["schema"]))

@@ -8,6 +8,7 @@ every state recurs.
 import math
 import weakref
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -19,7 +20,7 @@ from rlkit_data import Dataset
 from rlkit_data.episode import BATCH_KEYS
 from rlkit_data.progress import progress_bar
 from rlkit_schemas.fields import flatten, nest
-from rlkit_trainers.algorithm import Batch
+from rlkit_trainers.algorithm import Batch, Batches
 from rlkit_trainers.errors import UnsuitableError
 
 SCAN_BATCH = 256
@@ -113,6 +114,16 @@ class ThinnedBatches:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._loader.load_state_dict(state)
+
+
+def every_step(
+    dataset: Dataset, fields: Sequence[str], batch_size: int, seed: int, device: torch.device, **options: Any
+) -> Batches:
+    """Full epochs of transitions without thinning, for learners to which a state's frequency matters."""
+    transform = partial(to_tensors, device=device)
+    return dataset.transitions(
+        batch_size, seed=seed, fields=_present(dataset, fields), transform=transform, **options
+    )
 
 
 def scan(dataset: Dataset, fields: Sequence[str], **options: Any) -> Iterator[Batch]:

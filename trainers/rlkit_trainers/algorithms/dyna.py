@@ -21,7 +21,7 @@ from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.recursive import RecursionConfig, RecursiveCore
 from rlkit_trainers.networks.scale import Scale
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.optimizer import Optimizer
+from rlkit_trainers.optimizer import Optimizer, follow
 from rlkit_trainers.planner import VisitedPairs, plan
 from rlkit_trainers.runs import Run
 from rlkit_trainers.sampling import ThinnedBatches, distinct_steps, known, sample, select
@@ -166,8 +166,7 @@ class Dyna(PolicyAlgorithm):
         """One gradient step on all the batches together. Returns the TD error of the first."""
         errors = torch.stack([_mean(self._td_errors(batch)) for _, batch in weighted])
         self.critic_optimizer.step(errors @ errors.new_tensor([weight for weight, _ in weighted]))
-        for target, online in zip(self.target.parameters(), self.critic.parameters(), strict=True):
-            target.lerp_(online.detach(), self.config.target_rate)
+        follow(self.target, self.critic, self.config.target_rate)
         return errors[0]
 
     def _td_errors(self, batch: Batch) -> torch.Tensor:

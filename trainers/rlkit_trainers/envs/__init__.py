@@ -3,21 +3,29 @@
 Importing this package registers "rlkit/Bomberman-v0" and "rlkit/Maze-v0" with Gymnasium.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 
-from rlkit_schemas import ActionSpace, Box, Discrete, MultiDiscrete, Schema
-from rlkit_trainers.errors import SettingError, UnsuitableError
+from rlkit_data.recording.spaces import env_schema
+from rlkit_trainers.errors import SettingError
+
+__all__ = ["ENVIRONMENTS", "EnvSource", "env_name", "env_schema", "make_env"]
 
 ENVIRONMENTS = {"bomberman": "rlkit/Bomberman-v0", "maze": "rlkit/Maze-v0"}
+EnvSource = str | Callable[[], gymnasium.Env]
+"""One of `ENVIRONMENTS`, any Gymnasium id, or a function that makes a new environment at each call."""
 
 gymnasium.register(ENVIRONMENTS["bomberman"], "rlkit_trainers.envs.bomberman:BombermanEnv")
 gymnasium.register(ENVIRONMENTS["maze"], "rlkit_trainers.envs.maze:MazeEnv")
 
 
-def make_env(name: str, render_mode: str | None = None) -> gymnasium.Env:
-    """One of `ENVIRONMENTS`, or any Gymnasium id."""
+def make_env(name: EnvSource, render_mode: str | None = None) -> gymnasium.Env:
+    if callable(name):
+        return name()
+    if not isinstance(name, str):
+        raise SettingError(f"env is {name}. Give its id, or a function that makes a new one at each call.")
     options: dict[str, Any] = {} if render_mode is None else {"render_mode": render_mode}
     try:
         return gymnasium.make(ENVIRONMENTS.get(name.lower(), name), disable_env_checker=True, **options)
@@ -28,18 +36,6 @@ def make_env(name: str, render_mode: str | None = None) -> gymnasium.Env:
         ) from None
 
 
-def env_schema(env: gymnasium.Env) -> Schema:
-    """The environment's own `schema`, or else one that declares just its actions."""
-    return getattr(env.unwrapped, "schema", None) or Schema({}, _action_space(env.action_space))
-
-
-def _action_space(space: gymnasium.Space) -> ActionSpace:
-    if isinstance(space, gymnasium.spaces.Discrete):
-        return Discrete(int(space.n), int(space.start))
-    if isinstance(space, gymnasium.spaces.MultiDiscrete) and space.nvec.ndim == 1 and not space.start.any():
-        return MultiDiscrete(tuple(space.nvec))
-    if isinstance(space, gymnasium.spaces.Box):
-        return Box(tuple(space.low.flat), tuple(space.high.flat))
-    raise UnsuitableError(
-        f"Actions from {space} cannot be stored. Wrap them as Discrete, MultiDiscrete or Box."
-    )
+def env_name(env: EnvSource) -> str:
+    """What runs, datasets and messages call it."""
+    return env if isinstance(env, str) else getattr(getattr(env, "func", env), "__name__", "the environment")

@@ -1,0 +1,114 @@
+"""From what `reset` and `step` return to an episode: the one way, for the recorder and the trainers alike."""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.episode import Episode
+from rlkit_data.errors import FormatError
+from rlkit_schemas.fields import flatten, nest
+
+_OUTCOMES = {"raw_rewards": "raw_reward", "action_rewards": "action_rewards"}  # A field, and its info key.
+_UNCHANGED = {"proposed_actions": "actions", "raw_rewards": "rewards"}  # Stands in where nothing intervened.
+_IRREGULAR = ("game_states", "infos")
+OWN_KEYS = ("action_mask", "game_state", "executed_action", *_OUTCOMES.values())
+"""The keys of `info` that become fields of their own."""
+
+
+class Steps:
+    """An episode in the making. It copies what it is given, as environments may reuse their arrays.
+
+    `action_mask` and `game_state` describe a state, so they come from the `info` before a step. The others of
+    `OWN_KEYS` describe its outcome, and come from the `info` after it.
+
+    Args:
+        state, info: from `reset`.
+        action_space: Gymnasium's. Continuous actions are stored in its dtype, whatever they came as.
+
+    Attributes:
+        rows: the fields of each step so far.
+        state, action_mask: the current ones. The mask is None where the environment gives none.
+    """
+
+    def __init__(self, state: Any, info: Mapping[str, Any], action_space: Any) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._action_space = action_space
+        self._arrive(state, info)
+
+    def add(self, action: Any, outcome: Sequence[Any], **fields: Any) -> None:
+        """One step: `outcome` is what `step(action)` returned, and `fields` are any more to store."""
+        state, reward, terminated, truncated, info = outcome
+        row = {"states": self.state, "actions": self._as_action(action), **self._before, **fields}
+        if "executed_action" in info:
+            row |= {"actions": self._as_action(info["executed_action"]), "proposed_actions": row["actions"]}
+        row |= {name: np.array(info[key], float) for name, key in _OUTCOMES.items() if key in info}
+        flags = {"terminations": bool(terminated), "truncations": bool(truncated)}
+        self.rows.append(row | {"rewards": as_reward(reward)} | flags)
+        self._arrive(state, info)
+
+    def episode(self, metadata: Mapping[str, Any]) -> Episode:
+        """The steps so far, with the current state as the final one. A writer checks the result."""
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        return Episode({name: self._field(name) for name in names}, metadata, self.state)
+
+    def _arrive(self, state: Any, info: Mapping[str, Any]) -> None:
+        self.state, self.action_mask = as_state(state), action_mask(info)
+        self._before: dict[str, Any] = {} if self.action_mask is None else {"action_masks": self.action_mask}
+        if "game_state" in info:
+            self._before["game_states"] = deepcopy(info["game_state"])
+
+    def _as_action(self, action: Any) -> np.ndarray:
+        dtype, shape = self._action_space.dtype, self._action_space.shape
+        array = np.array(action, dtype if dtype.kind == "f" else None)
+        return array.reshape(shape) if array.size == math.prod(shape) else array
+
+    def _field(self, name: str) -> Any:
+        values = [row.get(name, row.get(_UNCHANGED.get(name, name))) for row in self.rows]
+        if name in _IRREGULAR:
+            return values
+        if name == "action_masks":
+            allowed = np.ones_like(next(mask for mask in values if mask is not None))
+            values = [allowed if mask is None else mask for mask in values]
+        if missing := [step for step, value in enumerate(values) if value is None]:
+            raise FormatError(f"field '{name}' has no value at step {missing[0]}. Give one at every step.")
+        try:
+            return stack(values)
+        except (ValueError, KeyError):
+            raise FormatError(f"field '{name}' changes its shape between steps. Pad it to one.") from None
+
+
+def as_state(observation: Any) -> Any:
+    """A copy, as an array or a dict of them. A tuple of unlike parts becomes a dict, keyed by position."""
+    if isinstance(observation, Mapping):
+        return {str(key): as_state(part) for key, part in observation.items()}
+    if isinstance(observation, tuple):
+        parts = [as_state(part) for part in observation]
+        if any(isinstance(part, dict) or part.shape != parts[0].shape for part in parts):
+            return {str(position): part for position, part in enumerate(parts)}
+    return np.array(observation)
+
+
+def as_reward(reward: Any) -> float:
+    if np.size(reward) != 1:
+        raise FormatError(f"the reward has shape {list(np.shape(reward))}. Return one number from `step`.")
+    return float(np.asarray(reward).item())
+
+
+def action_mask(info: Mapping[str, Any]) -> np.ndarray | None:
+    """[A] bool. Masks for the parts of a multi-discrete action become one for all together, in C order."""
+    mask = info.get("action_mask")
+    if isinstance(mask, tuple) and np.ndim(mask[0]):
+        mask = reduce(np.logical_and.outer, mask)
+    return None if mask is None else np.array(mask, bool).ravel()
+
+
+def stack(values: Sequence[Any]) -> Any:
+    """Arrays, or dicts of them, joined along a new first axis."""
+    if not isinstance(values[0], Mapping):
+        return np.array(values)
+    rows = [flatten(value) for value in values]
+    return nest({path: np.array([row[path] for row in rows]) for path in rows[0]})

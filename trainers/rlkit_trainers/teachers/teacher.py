@@ -1,0 +1,79 @@
+"""What `teach` asks of an algorithm."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from rlkit_data import Dataset
+from rlkit_schemas import Box, Schema
+from rlkit_trainers import imitation
+from rlkit_trainers.actions import DiscreteActions
+from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm
+from rlkit_trainers.config import Config, setting
+from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.sampling import distinct_steps, known, require_steps, sample
+from rlkit_trainers.teachers.practice import Practice
+
+
+@dataclass(frozen=True)
+class TeacherConfig(Config):
+    online_only: ClassVar[tuple[str, ...]] = (
+        *("steps", "envs", "validate_every", "validation_episodes", "stop_at", "stop_early"),
+    )
+
+    schedule: str = "constant"
+    steps: int = setting(100_000, "Steps of the environment to learn from, at most.", low=1)
+    envs: int = setting(8, "Episodes that are played side by side.", low=1, high=1024)
+    validate_every: int = setting(2000, "Steps between validations, which play greedily.", low=1)
+    validation_episodes: int = setting(20, "Episodes in a validation.", low=2, high=1024)
+    stop_at: float | None = setting(
+        None, "The mean return that solves the task. By default its reward_threshold, if any.", low=-math.inf
+    )
+    stop_early: bool = setting(True, "Stop once the task is solved.")
+    gamma: float = setting(0.99, "Discount.", high=1)
+    hidden: int = setting(64, "Width of the hidden layers.", low=2)
+
+
+class Teacher(PolicyAlgorithm):
+    """A policy that can learn by playing. One that also implements `batches` learns from datasets too."""
+
+    config: TeacherConfig
+    objective: str | None = None  # No held-out loss says how well a policy would play.
+
+    def __init__(self, config: TeacherConfig, schema: Schema) -> None:
+        super().__init__(config, schema)
+        self.layout = StateLayout(schema)
+
+    @abstractmethod
+    def experience(self, practice: Practice) -> Iterator[Batch]:
+        """Play in `practice` without end, and yield a batch whenever it is time for an `update`."""
+
+    def measure(self, batches: Sequence[Batch]) -> None:
+        """Take the scale of the `states` in a dataset or in random play, once before the first update."""
+        self.layout.measure(self.layout.pack(batch["states"]) for batch in batches)
+
+    def prepare(self, dataset: Dataset) -> None:
+        self.measure(sample(dataset, ["states"], self.device))
+
+    def batches(self, dataset: Dataset, seed: int) -> Batches:
+        raise UnsuitableError(f"{self.name} learns only by playing. Use `rlkit-data teach`.")
+
+    def assess(self, dataset: Dataset) -> dict[str, float]:
+        """How near the policy comes to the logged teacher, which it need not have tried to."""
+        if not isinstance(self.schema.action_space, Box):
+            actions = DiscreteActions(self.schema)
+            agreement = imitation.agreement(
+                lambda *given: self.decide(*given)[None], actions, dataset, self.device
+            )
+            return {"accuracy": agreement.accuracies[0]}
+        errors: Any = [
+            (self.decide(batch["states"], None) - batch["teacher_actions"])[known(batch)]
+            for batch in distinct_steps(dataset, imitation.FIELDS, self.device)
+        ]
+        require_steps(sum(map(len, errors)), "a known action")
+        return {"action_error": torch.cat(errors).square().mean().item()}
