@@ -6,6 +6,7 @@ from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_data.checks import check
+    from rlkit_data.comparison import diff
     from rlkit_data.conversion import convert
     from rlkit_data.dataset import Dataset, load_dataset
     from rlkit_data.episode import Episode, build_episode
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from rlkit_data.hub.publishing import publish
     from rlkit_data.loader.mixture import mix
     from rlkit_data.recording import record
+    from rlkit_data.report.page import write_report
     from rlkit_data.store.maintenance import compact, gc
+    from rlkit_data.store.merging import merge
     from rlkit_data.store.overlay import set_fields
     from rlkit_data.store.verification import verify
     from rlkit_data.store.writer import DatasetWriter
@@ -27,19 +30,23 @@ __all__ = [
     "check",
     "compact",
     "convert",
+    "diff",
     "gc",
     "load_dataset",
+    "merge",
     "mix",
     "publish",
     "record",
     "set_fields",
     "verify",
+    "write_report",
 ]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "checks": ["check"],
+        "comparison": ["diff"],
         "conversion": ["convert"],
         "dataset": ["Dataset", "load_dataset"],
         "episode": ["Episode", "build_episode"],
@@ -47,8 +54,10 @@ __getattr__, __dir__ = lazy_names(
         "hub.publishing": ["publish"],
         "loader.mixture": ["mix"],
         "recording": ["record"],
+        "report.page": ["write_report"],
         "returns": [],
         "store.maintenance": ["compact", "gc"],
+        "store.merging": ["merge"],
         "store.overlay": ["set_fields"],
         "store.verification": ["verify"],
         "store.writer": ["DatasetWriter"],

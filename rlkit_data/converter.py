@@ -54,7 +54,10 @@ class ReadOptions:
 
 
 class Converter(Protocol):
-    """It may also define `FLAGS`, and `SUFFIXES`: file endings that are rejected, not ignored, if unread."""
+    """It may also define `FLAGS`, and `SUFFIXES`: file endings that are rejected, not ignored, if unread.
+
+    With a `narrate`, as `report.samples.Narrator` describes it, reports show its episodes as text.
+    """
 
     def sniff(self, path: Path) -> bool:
         """Whether the content of this file or folder is in the format."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
-from rlkit_data.cli import convert, export, inspect, maintain, publish
+from rlkit_data.cli import compare, convert, export, inspect, maintain, publish, report
 from rlkit_data.errors import RlkitError
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Make a dataset": [convert.convert],
-    "Look at it": [inspect.info, inspect.check, inspect.log, inspect.verify],
+    "Make a dataset": [convert.convert, compare.merge],
+    "Look at it": [inspect.info, inspect.check, report.report, compare.diff, inspect.log, inspect.verify],
     "Share it": [export.export, publish.publish],
     "Keep it small": [maintain.compact, maintain.gc],
 }
