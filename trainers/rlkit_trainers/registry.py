@@ -10,7 +10,16 @@ from rlkit_trainers.errors import SettingError
 if TYPE_CHECKING:
     from rlkit_trainers.algorithm import Algorithm
 
-_BUILT_IN = ("bc", "deep-supervision", "discrete-sac", "dyna", "reinforce", "unroll", "world-model")
+_BUILT_IN = (
+    "bc",
+    "deep-supervision",
+    "discrete-sac",
+    "dyna",
+    "reinforce",
+    "tabular",
+    "unroll",
+    "world-model",
+)
 _D3RLPY = ("awac", "bc", "bcq", "cql", "dqn", "dt", "iql", "sac", "td3+bc")
 _D3RLPY_ALIASES = {"decisiontransformer": "dt", "doubledqn": "dqn", "td3bc": "td3+bc", "td3plusbc": "td3+bc"}
 _BRIDGE = "rlkit_trainers.bridge.algorithms"
