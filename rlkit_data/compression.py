@@ -6,6 +6,7 @@ import lzma
 from collections.abc import Callable
 from typing import Any
 
+COMPRESSED_SUFFIXES = ("", ".gz", ".bz2", ".xz")
 ZIP_MAGIC = b"PK\x03\x04"
 _DECOMPRESSORS = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\x00": lzma.open}
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rlkit_data.episode import Episode
+from rlkit_data.errors import RlkitError
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,23 @@ class ReadOptions:
         renames: source key to field name, from `--map`; an empty name drops the key.
         trust_pickle: whether a pickle may run the code it names.
         flags: the converter's own `Flag`s that were given, by name.
+        time_limit: from `--time-limit`, for logs that run on without a mark at a time-out.
     """
 
     renames: Mapping[str, str] = field(default_factory=dict)
     trust_pickle: bool = False
     flags: Mapping[str, Any] = field(default_factory=dict)
+    time_limit: int | None = None
 
 
 class Converter(Protocol):
-    """It may also define `FLAGS`, and `SUFFIXES`: file endings that are rejected, not ignored, if unread.
+    """The first line of its docstring is shown by `rlkit-data formats`. It may also define:
 
-    With a `narrate`, as `report.samples.Narrator` describes it, reports show its episodes as text.
+    - `FLAGS`: its own options.
+    - `SUFFIXES`: file endings that are rejected, not ignored, if unread.
+    - `resembles(path)`, if it reads a general container such as CSV. It is then asked after the others, and
+      also gets files whose keys it does not know, if they look meant: `--map` may name those keys.
+    - `narrate`, as `report.samples.Narrator` describes it, so that reports show its episodes as text.
     """
 
     def sniff(self, path: Path) -> bool:
@@ -67,5 +74,14 @@ class Converter(Protocol):
 
 @cache
 def installed_converters() -> dict[str, Converter]:
-    found = sorted(entry_points(group="rlkit_data.converters"), key=lambda entry: entry.name)
-    return {entry.name: entry.load() for entry in found}
+    """By name, in the order in which they are asked."""
+    found = {}
+    for entry in entry_points(group="rlkit_data.converters"):
+        try:
+            found[entry.name] = entry.load()
+        except ImportError as error:
+            raise RlkitError(
+                f"The converter '{entry.name}' ({entry.value}) cannot be imported: {error}. "
+                "Repair or uninstall the package that adds it."
+            ) from None
+    return dict(sorted(found.items(), key=lambda item: (hasattr(item[1], "resembles"), item[0])))

@@ -5,6 +5,8 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from rlkit_data.compression import ZIP_MAGIC, decompressor
@@ -18,6 +20,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_MOST_BLANK_LINES = 1000
 _WORKBOOKS = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 _OR_WINDOWS = "rlkit_data.windows-1252"
 
@@ -67,6 +70,15 @@ def numbered_lines(
                 f"{path}: it cannot be read ({cause}). Check the path and its permissions."
             ) from None
         raise FormatError(f"{path}: it is damaged or cut off ({error}). Copy it again.") from None
+
+
+def first_line(path: Path) -> str:
+    """The first that is not blank, stripped; nothing if this is not a text file."""
+    try:
+        with closing(numbered_lines(path)) as lines:
+            return next(filter(None, (line.strip() for _, line in islice(lines, _MOST_BLANK_LINES))), "")
+    except FormatError:
+        return ""
 
 
 def _encoding(head: bytes) -> str:

@@ -1,6 +1,6 @@
 """From a dict with a source's own key names to an episode. Every decision is reported as a `Note`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ ALIASES = {
     "rewards": ("reward", "rews", "rew"),
     "terminations": ("terminals", "terminal", "terminated", "terminateds", "termination", "is_terminal"),
     "truncations": ("timeouts", "timeout", "truncated", "truncateds", "truncation", "time_outs"),
-    "dones": ("done", "is_done"),
+    "dones": ("done", "is_done", "is_last", "episode_terminals"),
     "action_masks": ("action_mask", "legal_action_mask", "legal_masks", "legal_mask", "masks"),
     "game_states": ("game_state",),
     "next_states": ("next_observations", "next_observation", "next_obs", "next_state"),
@@ -25,17 +25,41 @@ ALIASES = {
 }
 """For each of our names, the keys that mean it, in order of preference and in any letter case."""
 
+UNCHAINED = "the next states are not the states one step on, so they give no final state"
 
-def key_for(name: str, record: Mapping[Any, Any], renames: Mapping[str, str]) -> Any:
+
+def key_for(
+    name: str, record: Mapping[Any, Any], renames: Mapping[str, str], aliases: Sequence[str] = ()
+) -> Any:
     """The key of `record` that holds one of our names, or None."""
     if mapped := [key for key in record if renames.get(key) == name]:
         return mapped[0]
     free = [key for key in record if isinstance(key, str) and key not in renames and record[key] is not None]
-    for alias in (name, *ALIASES.get(name, ())):
+    for alias in (name, *ALIASES.get(name, aliases)):
         for key in sorted(free, key=lambda key: key != alias):
             if key.lower() == alias:
                 return key
     return None
+
+
+def names_an_episode(keys: Iterable[str]) -> bool:
+    """Whether these keys are known to mean states and actions."""
+    record = dict.fromkeys(keys, True)
+    return bool(key_for("states", record, {})) and any(key_for(name, record, {}) for name in ACTION_FIELDS)
+
+
+def required_keys(record: Mapping[Any, Any], renames: Mapping[str, str]) -> tuple[str, str]:
+    """The keys of the states and of the actions."""
+    states = key_for("states", record, renames)
+    actions = next(filter(None, (key_for(name, record, renames) for name in ACTION_FIELDS)), None)
+    if not (states and actions):
+        raise missing_key("actions" if states else "states", record)
+    return states, actions
+
+
+def missing_key(name: str, keys: Iterable[Any]) -> FormatError:
+    found = ", ".join(map(str, list(keys)[:20])) or "none"
+    return FormatError(f"no key holds the {name} (keys: {found}). Name it with --map KEY={name}.")
 
 
 def read_record(
@@ -51,8 +75,7 @@ def read_record(
     action_name = next((name for name in ACTION_FIELDS if name in values), None)
     for name, found in (("states", "states" in values), ("actions", action_name)):
         if not found:
-            keys = ", ".join(map(str, list(record)[:20])) or "none"
-            raise FormatError(f"no key holds the {name} (keys: {keys}). Name it with --map KEY={name}.")
+            raise missing_key(name, record)
     length = step_count(values[action_name]) or 0
     one_more = step_count(values["states"]) == length + 1
     final_state = values.pop("final_state", None)
@@ -67,7 +90,7 @@ def read_record(
         elif (
             one_more and count == length + 1 and key not in ("states", "rewards", *ACTION_FIELDS, *END_FLAGS)
         ):
-            fields[name], extras[f"final_{key}"] = _rows(value, slice(-1)), _rows(value, -1)
+            fields[name], extras[f"final_{key}"] = _rows(value, slice(-1)), last_row(value)
             notes.append(f"kept the last row of '{key}' as metadata 'final_{key}'")
         elif count == length or (key in STANDARD_FIELDS and value is not None):
             fields[name] = value
@@ -129,10 +152,14 @@ def _final_state(values: dict[Any, Any], notes: list[str]) -> Any:
     if states.keys() != following.keys() or not all(
         np.array_equal(states[path][0][1:], following[path][0][:-1], equal_nan=True) for path in states
     ):
-        notes.append("the next states are not the states one step on, so they give no final state")
+        notes.append(UNCHAINED)
         return None
     notes.append("stored the next states as one final state, as the others repeat the states")
-    return _rows(values.pop("next_states"), -1)
+    return last_row(values.pop("next_states"))
+
+
+def last_row(steps: Any) -> Any:
+    return _rows(steps, -1)
 
 
 def _rows(steps: Any, index: int | slice) -> Any:

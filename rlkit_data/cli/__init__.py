@@ -15,7 +15,7 @@ from rlkit_data.cli import compare, convert, export, inspect, maintain, publish,
 from rlkit_data.errors import RlkitError
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Make a dataset": [convert.convert, compare.merge],
+    "Make a dataset": [convert.convert, convert.formats, compare.merge],
     "Look at it": [inspect.info, inspect.check, report.report, compare.diff, inspect.log, inspect.verify],
     "Share it": [export.export, publish.publish],
     "Keep it small": [maintain.compact, maintain.gc],

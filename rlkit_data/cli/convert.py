@@ -1,10 +1,10 @@
-"""`rlkit-data convert`."""
+"""`rlkit-data convert` and `rlkit-data formats`."""
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from rlkit_data.cli.output import message, result
+from rlkit_data.cli.output import json_option, json_result, message, result
 from rlkit_data.wording import counted, some
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _known(context: click.Context, parameter: click.Parameter, name: str | None)
     multiple=True,
     metavar="OLD=NEW",
     callback=_renames,
-    help="Rename a key; OLD= drops it.",
+    help="Rename a key or column; OLD= drops it. In tables, x,y=states and 'x*=states' join columns.",
 )
 @click.option("--replace", is_flag=True, help="Drop earlier episodes from files of the same name.")
 @click.option("--strict", is_flag=True, help="Commit nothing if any input is rejected.")
@@ -122,3 +122,21 @@ def _explain(report: "Report") -> None:
             message(f"rejected {', '.join(names[start : start + _NAMES_A_LINE])}: {reason}")
     for warning in report.warnings:
         message(f"warning: {warning}")
+
+
+@click.command()
+@json_option
+def formats(as_json: bool) -> None:
+    """List the formats that `convert` reads and `export` writes."""
+    from rlkit_data.converter import installed_converters
+    from rlkit_data.export import TARGETS
+
+    converters = sorted(installed_converters().items())
+    read = {name: (converter.__doc__ or "").strip().partition("\n")[0] for name, converter in converters}
+    if as_json:
+        return json_result({"convert": read, "export": TARGETS})
+    width = max(map(len, [*read, *TARGETS]))
+    for title, listed in (("convert finds these by their content:", read), ("export --to writes:", TARGETS)):
+        result(title)
+        for name, description in listed.items():
+            result(f"  {name:{width}}  {description}")

@@ -59,7 +59,7 @@ def convert(
     for kind, name, known in (("format", converter, converters), ("schema", schema, NAMED_SCHEMAS)):
         if name is not None and name not in known:
             raise RlkitError(f"There is no {kind} '{name}'. Choose from: {', '.join(known)}.")
-    settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}), time_limit, schema)
+    settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}, time_limit), schema)
     storage, report = open_storage(output, storage_options), Report()
     landing = Landing(settings.fingerprint(), replace, report)
     head, transaction = Snapshot.latest(storage), Transaction(storage)
@@ -89,6 +89,7 @@ def convert(
         report.revision = manifest.revision if manifest else None
         landing.conclude()
         _advise(report, landing.segments, settings)
+        _warn_of_copies(report, landing.segments, head)
     return report
 
 
@@ -125,7 +126,7 @@ def _advise(report: Report, segments: Sequence[Segment], settings: Settings) -> 
     lengths, terminated = (
         np.concatenate([s.table[name] for s in segments]) for name in ("length", "terminated")
     )
-    limit = settings.time_limit
+    limit = settings.options.time_limit
     if limit is not None and (longer := np.count_nonzero(lengths > limit)):
         report.warnings.append(
             f"{longer} episodes are longer than --time-limit {limit}, up to {lengths.max()} steps, and keep "
@@ -140,3 +141,15 @@ def _advise(report: Report, segments: Sequence[Segment], settings: Settings) -> 
     for key in settings.options.renames:
         if not any(f"'{key}'" in note for note in report.notes):
             report.warnings.append(f"--map {key}= changed nothing: no converted file has that key.")
+
+
+def _warn_of_copies(report: Report, segments: Sequence[Segment], head: Snapshot | None) -> None:
+    """An export keeps its episodes' ids, and may be converted into the dataset that it came from."""
+    if head is None or not segments or report.removed:
+        return
+    new = {identifier for segment in segments for identifier in segment.table["id"]}
+    if copies := sum(len(new.intersection(segment.table["id"])) for segment in head.segments):
+        report.warnings.append(
+            f"{copies} of the new episodes were in the dataset already, and now are twice. "
+            f"Revision {head.manifest.revision} is without the copies."
+        )

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,9 +37,10 @@ def find_inputs(
     """Files that no converter claims go to the report: as rejected if they look meant, else as ignored.
 
     A file looks meant if it was named itself, or ends like the formats that were found. So a config.json is
-    a stray among pickles, and a damaged log among battles.
+    a stray among pickles, and a damaged log among battles. One that looks meant and resembles a general
+    container is an input after all, as --map may name its keys.
     """
-    search, inputs = _Search(converters, output.resolve(), report), []
+    search, met = _Search(converters, output.resolve(), report), []
     with progress_bar(None, "finding files", " files") as bar:
         for source in sources:
             if not source.exists():
@@ -47,15 +48,20 @@ def find_inputs(
             if _is_dataset(source):
                 raise RlkitError(f"{source} is already a dataset. Open it with load_dataset.")
             for found in search.walk(source, name=""):
-                inputs.append(found)
+                met.append((not source.is_dir(), found))
                 bar.update()
-    used = {found.converter for found in inputs} or converters
+    used = {found.converter for _, found in met if found.converter} or converters
     suffixes = tuple(suffix for name in used for suffix in getattr(converters[name], "SUFFIXES", ()))
-    for path, name in search.unclaimed:
-        if path in sources or name.lower().endswith(suffixes):
-            report.rejected.append(_unread(path, name, converters))
+    inputs = []
+    for named, found in met:
+        if found.converter:
+            inputs.append(found)
+        elif not (named or found.name.lower().endswith(suffixes)):
+            report.ignored.append(found.name)
+        elif isinstance(outcome := _second_look(found, converters), Input):
+            inputs.append(outcome)
         else:
-            report.ignored.append(name)
+            report.rejected.append(outcome)
     return inputs
 
 
@@ -74,10 +80,9 @@ def unreadable(name: str, error: OSError) -> Rejected:
 class _Search:
     def __init__(self, converters: Mapping[str, Converter], output: Path, report: Report) -> None:
         self.converters, self.output, self.report = converters, output, report
-        self.unclaimed: list[tuple[Path, str]] = []
 
     def walk(self, path: Path, name: str, above: frozenset[Path] = frozenset()) -> Iterator[Input]:
-        """`name` is the path below the source, and empty for the source itself."""
+        """`name` is the path below the source, or empty. A file that none claims has no `converter`."""
         shown = name or path.absolute().name
         try:
             if name and (path.name.startswith(".") or path.name == "__MACOSX"):
@@ -86,7 +91,7 @@ class _Search:
                 size = sum(file.stat().st_size for file in (_files(path) if path.is_dir() else [path]))
                 yield Input(path.absolute(), shown, converter, size)
             elif not path.is_dir():
-                self.unclaimed.append((path, shown))
+                yield Input(path.absolute(), shown, "", 0)
             elif (real := path.resolve()) in above or real == self.output:  # Links can form a loop.
                 return
             elif _is_dataset(path):
@@ -103,7 +108,8 @@ class _Search:
         return next((name for name, converter in self.converters.items() if converter.sniff(path)), None)
 
 
-def _unread(path: Path, name: str, converters: Iterable[str]) -> Rejected:
+def _second_look(found: Input, converters: Mapping[str, Converter]) -> Input | Rejected:
+    path, name = found.path, found.name
     try:
         with path.open("rb") if path.stat().st_size else io.BytesIO() as file:
             head = file.read(24)
@@ -113,9 +119,13 @@ def _unread(path: Path, name: str, converters: Iterable[str]) -> Rejected:
         return Rejected(name, "it is empty. Delete it, or log the episode again.")
     if head.startswith(b"version https://git-lfs"):
         return Rejected(name, "it is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    endings = {key: tuple(getattr(converter, "SUFFIXES", ())) for key, converter in converters.items()}
+    for key in [key for key in converters if name.lower().endswith(endings[key])] or converters:
+        if (resembles := getattr(converters[key], "resembles", None)) and resembles(path):
+            return Input(path, name, key, path.stat().st_size)
     return Rejected(
         name,
-        f"it starts with {head!r} and is in no format that is read here ({', '.join(converters)}). "
+        f"it starts with {head!r} and is in no format that is read here ({', '.join(sorted(converters))}). "
         "Unpack it if it is an archive, or move it away.",
     )
 

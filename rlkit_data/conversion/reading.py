@@ -19,32 +19,33 @@ class Settings:
     """The choices that decide what an input becomes."""
 
     options: ReadOptions
-    time_limit: int | None = None
     schema: str | None = None
 
     def fingerprint(self) -> str:
         """Stored with each source, to tell a repeated run from one with other options."""
-        chosen = {"time-limit": self.time_limit, "schema": self.schema, "map": dict(self.options.renames)}
-        given = {name: value for name, value in (chosen | dict(self.options.flags)).items() if value}
+        options = self.options
+        chosen = {"time-limit": options.time_limit, "schema": self.schema, "map": dict(options.renames)}
+        given = {name: value for name, value in (chosen | dict(options.flags)).items() if value}
         return json.dumps(given, sort_keys=True, default=str)
 
 
 def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected | Note]:
     """What the converter gives, with paths made relative and the time limit applied."""
+    limit = settings.options.time_limit
     try:
         for item in installed_converters()[found.converter].read(found.path, settings.options):
             if isinstance(item, Rejected):
                 yield Rejected(item.source.replace(str(found.path), found.name, 1), item.reason)
             elif isinstance(item, Note):
                 yield item
+            elif item.episode_id is not None:  # It has been stored before, and its source is settled.
+                yield _limited(item, limit)
             else:
                 metadata = dict(item.metadata)
                 if "source" in metadata:
                     metadata["source_source"] = metadata.pop("source")
                     yield Note("renamed metadata 'source' to 'source_source', as it names the input file")
-                yield _limited(
-                    replace(item, metadata={"source": found.name, **metadata}), settings.time_limit
-                )
+                yield _limited(replace(item, metadata={"source": found.name, **metadata}), limit)
     except FormatError as error:
         yield Rejected(found.name, str(error).removeprefix(f"{found.path}: "))
     except OSError as error:

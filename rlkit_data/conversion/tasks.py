@@ -1,8 +1,9 @@
 """A task: a run of inputs that one worker turns into segments."""
 
 import hashlib
+import multiprocessing
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -11,7 +12,9 @@ import numpy as np
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.conversion.reading import Settings, admit, read_input
 from rlkit_data.converter import Note, Rejected
+from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
+from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import SegmentLine
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment import Source
@@ -21,6 +24,9 @@ from rlkit_schemas import Schema
 
 _MOST_FILES = 1024  # Small files can be slow ones, and progress is reported by task.
 _WORTH_A_PROCESS = 16 << 20, 100  # bytes or files
+_WORTH_A_BAR = 4 << 20
+
+Item = Episode | Rejected | Note
 
 
 @dataclass
@@ -58,7 +64,8 @@ class Task:
         notes: dict[str, int] = {}
         misfits: list[Rejected] = []
         number = landed = 0
-        for item in read_input(found, self.settings):
+        items = read_input(found, self.settings)
+        for item in _shown(items, found.name) if found.size >= _WORTH_A_BAR else items:
             if isinstance(item, Note):
                 notes[item.text] = 1
                 continue
@@ -80,6 +87,18 @@ class Task:
         outcome.rejected += dict.fromkeys(misfits)
         if landed or not number:
             outcome.notes.update(notes)
+
+
+def _shown(items: Iterator[Item], name: str) -> Iterator[Item]:
+    """One large input would else leave the bar of files standing still."""
+    if multiprocessing.parent_process() is not None:
+        yield from items
+        return
+    with progress_bar(None, name, " episodes") as bar:
+        bar.leave = False
+        for item in items:
+            bar.update(isinstance(item, Episode))
+            yield item
 
 
 def divide(inputs: Sequence[Input], workers: int) -> list[Sequence[Input]]:

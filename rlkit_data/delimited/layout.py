@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlkit_data.delimited.cells import is_text, is_value
@@ -31,13 +31,15 @@ class Layout:
         header: the names as written, or None if there are none.
         start: the first line that can hold data.
         skipped: lines above `start` that are neither blank nor the header, such as titles and units.
+        numeric: whether any column of the first rows holds numbers, as none does in prose.
     """
 
     separator: str
     width: int
     header: tuple[str, ...] | None
     start: int
-    skipped: tuple[int, ...] = ()
+    skipped: tuple[int, ...]
+    numeric: bool
 
 
 def find_layout(lines: Sequence[tuple[int, str]]) -> Layout:
@@ -93,15 +95,14 @@ def _layout(separator: str, rows: list[_Row]) -> Layout:
     if not labels:
         start = next((r for r in rows if is_data(r) or (len(r.cells) == width and _is_gappy(r))), rows[0])
         skipped = tuple(row.line for row in rows if row.line < start.line)
-        return Layout(separator, filled, None, start.line, skipped)
+        return Layout(separator, filled, None, start.line, skipped, bool(numeric))
     header = last = _header(labels)
     if below := [row for row in rows[:first] if row.line > header.line and numeric]:
         last = below[0] if _are_units(below[0].cells, numeric) else header
     skipped = tuple(row.line for row in rows if row.line <= last.line and row is not header)
     named = max(_filled(header.cells), min(filled, len(header.cells)))
-    layout = Layout(separator, named, tuple(header.cells[:named]), last.line + 1, skipped)
-    following = [row.line for row in rows if row.line > last.line]
-    return replace(layout, start=following[0]) if following else layout
+    body = next((row.line for row in rows if row.line > last.line), last.line + 1)
+    return Layout(separator, named, tuple(header.cells[:named]), body, skipped, bool(numeric))
 
 
 def _header(labels: list[_Row]) -> _Row:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from rlkit_data.export.driver import export
     from rlkit_data.export.parquet import write_episodes, write_steps
 
-__all__ = ["EXPORT_VERSION", "MARK", "TARGETS", "export", "write_episodes", "write_steps"]
+__all__ = ["EXPORT_VERSION", "MARK", "REPEATED", "TARGETS", "export", "write_episodes", "write_steps"]
 
 TARGETS = {
     "parquet": "tables of steps and episodes; converts back unchanged",
@@ -22,6 +22,8 @@ TARGETS = {
 MARK = "rlkit_data"
 """The key under which an export keeps what only `convert` needs."""
 EXPORT_VERSION = 1
+REPEATED = "final_observation_repeated"
+"""The attribute of a Minari episode whose last observation is only a copy of the one before."""
 
 __getattr__, __dir__ = lazy_names(
     __name__, {"driver": ["export"], "parquet": ["write_episodes", "write_steps"]}

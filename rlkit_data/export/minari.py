@@ -11,12 +11,10 @@ import numpy as np
 
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
+from rlkit_data.export import REPEATED
 from rlkit_data.export.peers import Stretch, Stretches, store
 from rlkit_schemas import Box, Discrete, FieldSpec, MultiDiscrete, Schema
 from rlkit_schemas.fields import nest
-
-REPEATED = "final_observation_repeated"
-"""The attribute of an episode whose last observation is only a copy of the one before."""
 
 _MINARI_VERSION = "0.5.0"  # Minari opens datasets of its own and of earlier versions.
 

@@ -99,8 +99,8 @@ class Stretches:
         losses = [f"left out {some([*paths, *also], 20)}"]
         if self._hidden:
             losses.append(
-                f"left out {counted(self._hidden, 'step')} whose action is unknown, and truncated the episodes "
-                f"there: {len(self.dataset):,} became {self._count:,}"
+                f"left out {counted(self._hidden, 'step')} whose action is unknown, and truncated the "
+                f"episodes there: {len(self.dataset):,} became {self._count:,}"
             )
         return losses
 

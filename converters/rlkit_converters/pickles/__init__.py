@@ -5,19 +5,23 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlkit_converters.exports import checked, reading_mark, restore
 from rlkit_converters.keys import key_for, read_record
 from rlkit_converters.pickles.containers import load_objects, looks_like_pickle
 from rlkit_converters.pickles.plain import Simplifier
 from rlkit_converters.pickles.unpickler import Loading
 from rlkit_data.arrays import describe, step_count
+from rlkit_data.compression import COMPRESSED_SUFFIXES
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import ACTION_FIELDS, Episode
 from rlkit_data.errors import FormatError
+from rlkit_data.export import MARK
+from rlkit_schemas import Schema
 
 SUFFIXES = tuple(
     suffix + compression
     for suffix in (".pt", ".pth", ".pkl", ".pickle")
-    for compression in ("", ".gz", ".bz2", ".xz")
+    for compression in COMPRESSED_SUFFIXES
 )
 _DEEPEST_WRAPPING = 4
 
@@ -30,7 +34,7 @@ def sniff(path: Path) -> bool:
 
 def read(path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note]:
     loading, simplifier = Loading(options.trust_pickle), Simplifier()
-    number = 0
+    number, schema = 0, None
     for content in load_objects(path, loading):
         if loading.made_objects:
             content = simplifier.plain(content)
@@ -38,7 +42,13 @@ def read(path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note
             try:
                 if not isinstance(record, Mapping):
                     raise FormatError(f"it holds {describe(record)}, not a dict of states and actions.")
-                yield from read_record(record, options.renames, metadata)
+                if MARK in record:
+                    mark, fields = checked(record[MARK]), {k: v for k, v in record.items() if k != MARK}
+                    with reading_mark():  # Only the first episode of an export carries the schema.
+                        schema = Schema.from_json(mark["schema"]) if "schema" in mark else schema
+                    yield from restore(fields, mark, schema, options.renames)
+                else:
+                    yield from read_record(record, options.renames, metadata)
             except FormatError as error:
                 alone = record is content and number == 0
                 yield Rejected(str(path) if alone else f"{path}#{number}", str(error))

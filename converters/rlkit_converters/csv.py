@@ -1,0 +1,61 @@
+"""Tables of steps as delimited text: CSV, TSV and the like."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlkit_converters.limits import Budget
+from rlkit_converters.records import Items
+from rlkit_converters.tables.names import NUMERIC, make_plan, names_steps
+from rlkit_data.compression import COMPRESSED_SUFFIXES
+from rlkit_data.converter import Note, ReadOptions
+from rlkit_data.errors import FormatError
+from rlkit_data.text import first_line
+
+SUFFIXES = tuple(suffix + packing for suffix in (".csv", ".tsv") for packing in COMPRESSED_SUFFIXES)
+
+
+def sniff(path: Path) -> bool:
+    return names_steps(_header(path))
+
+
+def resembles(path: Path) -> bool:
+    return path.name.lower().endswith(SUFFIXES) or len(_header(path)) > 1
+
+
+def read(path: Path, options: ReadOptions) -> Items:
+    from rlkit_converters.tables.cells import Block
+    from rlkit_converters.tables.frames import as_block
+    from rlkit_converters.tables.steps import read_steps
+    from rlkit_data.delimited import open_table
+
+    table, budget = open_table(path), Budget(path.stat().st_size)
+    if not table.has_header and not options.renames:
+        raise FormatError("it has no header. Add one, or name the columns, as in --map column_3=actions.")
+    plan = make_plan(table.names, options.renames)
+    for role in (*NUMERIC, "episode", "step"):
+        for name in set(plan.columns.get(role, ())) & set(table.repeated) - options.renames.keys():
+            if f"{name} (2)" not in options.renames:
+                raise FormatError(f"two columns are named '{name}'. Drop one, as with --map '{name} (2)='.")
+
+    def blocks() -> Iterator[Block]:
+        return (as_block(rows.frame, rows.lines, budget) for rows in table.batches())
+
+    # A column with no number at all may hold lists, which are parsed later.
+    problems = {name: c.problem for name, c in table.columns.items() if c.problem and c.numbers}
+    yield from read_steps(path, table.names, blocks, options, budget, problems=problems)
+    kept = {name for role, names in plan.columns.items() if role != "episode" for name in names}
+    yield from (Note(f"kept '{name}' as text: {problems[name]}") for name in problems if name in kept)
+    yield from map(Note, table.notes)
+
+
+def _header(path: Path) -> list[str]:
+    """Nothing unless it is text with named columns above rows that fit them."""
+    if first_line(path)[:1] in ("", "{", "[", "<"):
+        return []
+    from rlkit_data.delimited import open_table
+
+    try:
+        layout = open_table(path).layout
+    except FormatError:
+        return []
+    return list(layout.header or ()) if layout.numeric else []

@@ -1,0 +1,157 @@
+"""Which columns of a table make which field."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from rlkit_converters.flat import MARKERS
+from rlkit_converters.keys import ALIASES, missing_key
+from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
+from rlkit_data.errors import FormatError
+from rlkit_data.wording import some
+
+PLACES = ("episode", "step", "episode_starts")
+"""Roles of columns that only say where a row belongs."""
+VECTORS = ("next_states", "final_state", "action_masks", "teacher_actions", "states", "actions")
+"""Roles that may take several columns. One whose prefix starts with another's comes before it."""
+FLAGS = (*END_FLAGS, "episode_starts")
+NUMERIC = (*VECTORS, *FLAGS, "rewards", "action_known", "mask_exact")
+
+_ONLY_IN_TABLES = {
+    "step": ("step_id", "step_index", "step_idx", "timestep", "time_step", "frame_index", "t"),
+    "states": ("s",),
+    "actions": ("a",),
+    "rewards": ("next_reward", "r"),
+    "dones": ("next_done",),
+    "terminations": ("next_terminated",),
+    "truncations": ("next_truncated",),
+    "next_states": ("new_obs", "next_s", "obs_next", "state_next"),
+    "action_masks": ("mask",),
+}
+_SPELLINGS = {
+    role: (role, *(ALIASES | MARKERS).get(role, ()), *_ONLY_IN_TABLES.get(role, ()))
+    for role in dict.fromkeys((*PLACES, *NUMERIC, "game_states"))
+}
+_ONLY_NUMBERED = ("mask", "masks")  # A single column of that name marks padding or ends.
+_SHORTEST_PREFIX = 3  # s_0 is a state, but s_curve need not be.
+_NUMBERED = re.compile(r"(.*?)_?([0-9]{1,9})")
+
+
+@dataclass
+class Plan:
+    """
+    Attributes:
+        columns: for each role and each further field, its columns in order.
+        grouped: the names whose columns are entries of a vector or of a dict, even if there is one.
+        labels: for a group whose columns are named rather than numbered, what each is called.
+    """
+
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    grouped: set[str] = field(default_factory=set)
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def names_steps(columns: Iterable[str]) -> bool:
+    """Whether states and actions are among these columns without --map."""
+    try:
+        return bool(make_plan(list(columns), {}))
+    except FormatError:
+        return False
+
+
+def make_plan(columns: Sequence[str], renames: Mapping[str, str]) -> Plan:
+    """Names count in any letter case and with any punctuation: `Next Obs 0` is `next_obs_0`."""
+    plan, free = Plan(), {column: _plain(column) for column in columns}
+    for pattern, name in renames.items():
+        if not (found := _matches(pattern, free)):
+            continue
+        for column in found:
+            del free[column]
+        plan.notes.append(f"read '{pattern}' as '{name}'" if name else f"dropped '{pattern}', as asked")
+        if name:
+            role = next((role for role, spellings in _SPELLINGS.items() if name in spellings), name)
+            plan.columns.setdefault(role, []).extend(found)
+            if len(plan.columns[role]) > 1:
+                plan.grouped.add(role)
+                plan.labels[role] = plan.columns[role]
+    for find in (_whole, _numbered, _labelled):
+        for role in _SPELLINGS:
+            if role not in plan.columns and (found := find(role, free)):
+                plan.columns[role] = found
+                if find is not _whole:
+                    plan.grouped.add(role)
+                if find is _labelled:
+                    plan.labels[role] = [_label(column, free[column], role) for column in found]
+                if found != [role]:
+                    plan.notes.append(f"read {some([repr(column) for column in found], 4)} as '{role}'")
+                for column in found:
+                    del free[column]
+    for column in free:
+        name = column
+        while name in plan.columns or name in _SPELLINGS:
+            name = f"source_{name}"
+        plan.columns[name] = [column]
+    if "states" not in plan.columns or plan.columns.keys().isdisjoint(ACTION_FIELDS):
+        raise missing_key("actions" if "states" in plan.columns else "states", columns)
+    if single := [role for role in plan.grouped if role in _SPELLINGS and role not in (*VECTORS, "episode")]:
+        raise FormatError(f"--map gives '{single[0]}' the columns {some(plan.columns[single[0]])}. Name one.")
+    return plan
+
+
+def _plain(column: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column)).strip("_").lower()
+
+
+def _matches(pattern: str, free: Mapping[str, str]) -> list[str]:
+    """A column, a list of them with commas, a pattern with `*`, or the stem of numbered columns."""
+    if pattern in free:
+        return [pattern]
+    if "," in pattern:
+        return list(dict.fromkeys(c for part in pattern.split(",") for c in _matches(part.strip(), free)))
+    if "*" in pattern:
+        found = [column for column in free if fnmatchcase(column.lower(), pattern.lower())]
+        stems = {(numbered := _NUMBERED.fullmatch(free[column])) and numbered[1] for column in found}
+        return (
+            _with_stem(stem, {c: free[c] for c in found})
+            if len(stems) == 1 and (stem := stems.pop())
+            else found
+        )
+    return [column for column in free if free[column] == _plain(pattern)][:1] or _with_stem(
+        _plain(pattern), free
+    )
+
+
+def _whole(role: str, free: Mapping[str, str]) -> list[str]:
+    for spelling in _SPELLINGS[role]:
+        found = [column for column in free if free[column] == spelling and spelling not in _ONLY_NUMBERED]
+        if len(found) > 1:
+            raise FormatError(f"the columns {some(found)} both mean '{role}'. Drop one with --map COLUMN=.")
+        if found and (len(spelling) > 1 or not (_numbered(role, free) or _labelled(role, free))):
+            return found
+    return []
+
+
+def _numbered(role: str, free: Mapping[str, str]) -> list[str]:
+    spellings = _SPELLINGS[role] if role in VECTORS else ()
+    return next(filter(None, (_with_stem(spelling, free) for spelling in spellings)), [])
+
+
+def _with_stem(stem: str, free: Mapping[str, str]) -> list[str]:
+    matches = {column: _NUMBERED.fullmatch(plain) for column, plain in free.items() if plain.startswith(stem)}
+    numbers = {column: int(match[2]) for column, match in matches.items() if match and match[1] == stem}
+    return sorted(numbers, key=numbers.__getitem__)
+
+
+def _labelled(role: str, free: Mapping[str, str]) -> list[str]:
+    for spelling in _SPELLINGS[role] if role in VECTORS else ():
+        found = [column for column, plain in free.items() if plain.startswith(f"{spelling}_")]
+        if found and len(spelling) >= _SHORTEST_PREFIX and spelling not in _ONLY_NUMBERED:
+            return found
+    return []
+
+
+def _label(column: str, plain: str, role: str) -> str:
+    prefix = max((f"{s}_" for s in _SPELLINGS[role] if plain.startswith(f"{s}_")), key=len)
+    return plain.removeprefix(prefix) or column
