@@ -1,6 +1,5 @@
 """The files that the manual's examples take for granted."""
 
-import re
 import shutil
 
 from rlkit_data import convert
@@ -13,9 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def battles(folder):
     for number in range(6):
-        log = logs.vgc(roomid=f"battle-{number}")
-        log["log"] = [re.sub(r"^(\|player\|p\d\|[^|]*).*", r"\1|1|1500", line) for line in log["log"]]
-        logs.save(folder / "logs" / f"{number}.json", log)
+        logs.save(folder / "logs" / f"{number}.json", logs.vgc(roomid=f"battle-{number}"))
     shutil.copy(folder / "logs" / "0.json", folder / "battle.log.json")
 
 
