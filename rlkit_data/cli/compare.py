@@ -56,7 +56,7 @@ def diff(old: str, new: str | None, first: int | None, last: int | None, as_json
 @click.option("--cast", is_flag=True, help="Convert fields to the first dataset's dtypes, if that is exact.")
 @json_option
 def merge(datasets: tuple[str, ...], output: str, distinct: bool, cast: bool, as_json: bool) -> None:
-    """Join datasets into one. Episodes keep their ids."""
+    """Join datasets into one, in which episodes keep their ids."""
     merged = rlkit_data.merge(datasets, output, distinct=distinct, cast=cast)
     if as_json:
         return json_result(asdict(merged))

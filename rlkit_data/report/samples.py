@@ -18,7 +18,7 @@ from rlkit_schemas import Discrete, Schema
 from rlkit_schemas.fields import flatten
 from rlkit_schemas.named import NAMED_SCHEMAS
 
-MOST, MOST_STEPS, MOST_PARTS, MOST_OPTIONS, MOST_METADATA = 8, 1000, 8, 16, 16
+MOST, MOST_STEPS, MOST_PARTS, MOST_OPTIONS, MOST_METADATA = 8, 1000, 8, 20, 16
 SAMPLE_BYTES = 500_000
 _FIELDS = (
     "states",
@@ -110,10 +110,11 @@ def _step(
     )
     inexact = "mask_exact" in episode and not episode["mask_exact"][step]
     notes = [f"{legal.sum():,} of {len(legal):,} legal"]
-    notes += ["by the rules of the game"] * ("action_masks" not in episode) + ["maybe fewer"] * inexact
+    notes += ["by the rules"] * ("action_masks" not in episode) + ["maybe fewer"] * inexact
     return shown | {
         "mask": ", ".join(notes),
         "illegal": taken is not None and not legal[int(taken)],
+        "unlisted": max(int(legal.sum()) - MOST_OPTIONS, 0),
         "options": [[clipped(name(i + space.start)), int(legal[i]), int(i == taken)] for i in listed],
     }
 

@@ -44,7 +44,7 @@ def merge(
     cast: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Merged:
-    """Add the episodes of datasets or views to `output`, in order and as one revision, creating it if need be.
+    """Add the episodes of datasets or views to `output`, in order and as one revision, or create it.
 
     Episodes keep their ids, content hashes and metadata. A field that only some have becomes optional.
 

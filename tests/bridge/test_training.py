@@ -190,21 +190,17 @@ def test_the_command_trains_on_bomberman_and_leaves_only_a_run(tmp_path, monkeyp
     assert cli_json("evaluate", "run", "--env", "bomberman", "--episodes", 1)["mean_length"] >= 1
 
 
-def test_importing_the_bridge_prints_nothing_and_without_d3rlpy_names_the_extra():
+def test_without_d3rlpy_one_line_names_the_extra():
     script = """
 import sys
-from rlkit_data.errors import MissingExtraError
-from rlkit_trainers.registry import find_algorithm
-sys.modules["d3rlpy"] = None
+from rlkit_data.cli import main
+sys.modules["d3rlpy"], sys.stderr = None, sys.stdout
 try:
-    find_algorithm("d3rlpy:cql")
-except MissingExtraError as error:
-    print(error)
-del sys.modules["d3rlpy"]
-sys.stderr = sys.stdout
-find_algorithm("d3rlpy:cql")
+    main(["train", "d3rlpy:cql", "data", "-o", "run"])
+except SystemExit as exit:
+    print(exit.code)
 """
-    assert python("-c", script) == "This needs d3rlpy. Run: pip install 'rlkit-data[d3rlpy]'\n"
+    assert python("-c", script) == "Error: This needs d3rlpy. Run: pip install 'rlkit-data[d3rlpy]'\n1\n"
 
 
 def test_every_name_has_its_algorithm_and_its_flags():

@@ -52,15 +52,14 @@ class _Scene:
         return [name.removeprefix(prefix) for name in self._marks if name.startswith(prefix)]
 
     def species(self, who: str) -> str:
-        return self._named("species", f"{who}.species_id") or f"#{who[-1]}"
+        return self._named("species", f"{who}.species_id") or f"Pokémon {who[-1]}"
 
     def choice(self, slot: int, choice: SlotChoice) -> str:
         if choice.verb == "switch":
             return f"switch to {self.species(f'own.{choice.number}')}"
         move = self._named("moves", f"own.{slot}.move.{choice.number}.move_id")
-        target = (
-            f"at {self.species(f'{VIEWS[choice.target > 0]}.{abs(choice.target)}')}" if choice.target else ""
-        )
+        view, whose = ("foe", "at") if choice.target > 0 else ("own", "at own")
+        target = f"{whose} {self.species(f'{view}.{abs(choice.target)}')}" if choice.target else ""
         return " ".join(filter(None, (move, target, choice.gimmick))) if move else str(choice)
 
     def side(self, view: str) -> Iterator[str]:

@@ -11,8 +11,9 @@ function histogram({ title, note, unit, counts, labels, range, total }) {
   if (range) {
     const columns = counts.map((count, i) =>
       Object.assign(make("div", bar(count, "height")), { title: `${labels[i]}: ${formatted(count)} ${unit}` }));
-    const [low, high] = range.map((end) => make("span", formatted(end)));
-    card.append(make("div.columns", ...columns), make("div.axis.quiet", low, `tallest: ${formatted(most)} ${unit}`, high));
+    const [low, high] = range.map(formatted);
+    const axis = counts.length > 1 ? [low, `tallest: ${formatted(most)} ${unit}`, high] : ["", `always ${low}`, ""];
+    card.append(make("div.columns", ...columns), make("div.axis.quiet", ...axis.map((text) => make("span", text))));
   } else {
     const share = (count) => Object.assign(
       make("span.quiet", `${((100 * count) / total).toFixed(1)}%`), { title: `${formatted(count)} ${unit}` });

@@ -73,8 +73,11 @@ class Player {
     this.step = byId("step").value = step;
     byId("position").textContent = steps[step] ? `step ${step} of ${formatted(length)}${cut}` : "final state";
     describe(byId("decision"), this.decision(step));
-    byId("options").replaceChildren(...(steps[step]?.options ?? []).map(
-      ([name, legal, taken]) => make(`span.${legal ? "" : "illegal"}.${taken ? "taken" : ""}`, name)));
+    const { options = [], unlisted } = steps[step] ?? {};
+    byId("options").replaceChildren(
+      ...options.map(([name, legal, taken]) => make(`span.${legal ? "" : "illegal"}.${taken ? "taken" : ""}`, name)),
+      ...(unlisted ? [make("span.quiet", `and ${formatted(unlisted)} more`)] : []),
+    );
     this.views.forEach((view) => view.show(step));
   }
 
