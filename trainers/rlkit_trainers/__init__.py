@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from rlkit_data.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from rlkit_trainers.charts.fitted.chart import load_chart
     from rlkit_trainers.collection import collect
     from rlkit_trainers.evaluation import evaluate
     from rlkit_trainers.inference import load_policy, load_world_model
@@ -12,11 +13,12 @@ if TYPE_CHECKING:
     from rlkit_trainers.runs import Run
     from rlkit_trainers.teachers.teaching import teach
 
-__all__ = ["Run", "collect", "evaluate", "fit", "load_policy", "load_world_model", "teach"]
+__all__ = ["Run", "collect", "evaluate", "fit", "load_chart", "load_policy", "load_world_model", "teach"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "charts.fitted.chart": ["load_chart"],
         "collection": ["collect"],
         "evaluation": ["evaluate"],
         "inference": ["load_policy", "load_world_model"],

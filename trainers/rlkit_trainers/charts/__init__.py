@@ -1,0 +1,64 @@
+"""Control charts: real-time contrasts with a learned window, MEWMA and Hotelling's T2."""
+
+from typing import TYPE_CHECKING
+
+from rlkit_data.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from rlkit_trainers.charts.detector import Detector
+    from rlkit_trainers.charts.fitted.chart import Chart, load_chart
+    from rlkit_trainers.charts.fitted.fitting import ReferenceWarning, fit_chart
+    from rlkit_trainers.charts.fitted.monitoring import Alarm
+    from rlkit_trainers.charts.pictures import draw_chart
+    from rlkit_trainers.charts.policies import load_rule
+    from rlkit_trainers.charts.settings import QUICK, Design, Effort
+    from rlkit_trainers.charts.study.calibration import calibrate
+    from rlkit_trainers.charts.study.env import ChartEnv
+    from rlkit_trainers.charts.study.log import log, read_log
+    from rlkit_trainers.charts.study.pipeline import run_study
+    from rlkit_trainers.charts.study.results import evaluate
+    from rlkit_trainers.charts.study.simulation import Process
+    from rlkit_trainers.charts.study.training import train
+
+__all__ = [
+    "QUICK",
+    "Alarm",
+    "Chart",
+    "ChartEnv",
+    "Design",
+    "Detector",
+    "Effort",
+    "Process",
+    "ReferenceWarning",
+    "calibrate",
+    "draw_chart",
+    "evaluate",
+    "fit_chart",
+    "load_chart",
+    "load_rule",
+    "log",
+    "read_log",
+    "run_study",
+    "train",
+]
+
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "detector": ["Detector"],
+        "fitted.chart": ["Chart", "load_chart"],
+        "fitted.fitting": ["ReferenceWarning", "fit_chart"],
+        "fitted.monitoring": ["Alarm"],
+        "pictures": ["draw_chart"],
+        "policies": ["load_rule"],
+        "settings": ["QUICK", "Design", "Effort"],
+        "study.calibration": ["calibrate"],
+        "study.env": ["ChartEnv"],
+        "study.log": ["log", "read_log"],
+        "study.pipeline": ["run_study"],
+        "study.results": ["evaluate"],
+        "study.simulation": ["Process"],
+        "study.training": ["train"],
+    },
+    extra="train",
+)

@@ -1,0 +1,115 @@
+"""A fitted chart, and its folder."""
+
+import shutil
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.drafts import drafted
+from rlkit_trainers.charts import saved
+from rlkit_trainers.charts.detector import Detector
+from rlkit_trainers.charts.fitted.dependence import Forecast
+from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitor, Monitoring
+from rlkit_trainers.charts.fitted.sources import open_source
+from rlkit_trainers.charts.fitted.variables import Variables
+from rlkit_trainers.charts.policies import load_rule
+from rlkit_trainers.charts.rules import Highest, Rule
+from rlkit_trainers.charts.run_lengths import Limits
+from rlkit_trainers.charts.settings import Design
+
+POLICY = "policy"  # The folder, within a chart's, of a copy of its policy.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chart:
+    """Watches rows for a change from its reference. `fit_chart` makes one, and `load_chart` opens one.
+
+    Attributes:
+        threshold: the excess of the chosen statistic, in standard deviations, past which it alarms.
+        report: how it was fitted, with `notes` and `warnings`, as JSON data.
+    """
+
+    variables: Variables
+    forecast: Forecast
+    detector: Detector
+    limits: Limits
+    rule: Rule
+    threshold: float
+    seed: int
+    report: dict[str, Any] = field(default_factory=dict)
+    policy: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<Chart of {len(self.variables.levels)} variables: {', '.join(self.control_limits)}>"
+
+    @property
+    def control_limits(self) -> dict[str, float]:
+        """For each statistic that can alarm, the value past which it does."""
+        limits = self.limits.limits + self.threshold * self.limits.spreads
+        return {self.detector.design.names[choice]: float(limits[choice]) for choice in self.rule.choices}
+
+    def monitor(self, rows: Any) -> Monitoring:
+        """Watch rows from a fresh start: a file, a data frame, a mapping of columns, or an array [N, p].
+
+        Columns match by name, and those of an array by their order. The chart starts afresh after each alarm.
+        """
+        source = open_source(rows)
+        parts, notes = self.variables.read(source)
+        return Monitoring(Monitor(self), parts, source.num_rows, [*source.notes, *notes])
+
+    def update(self, row: Any) -> Alarm | None:
+        """Watch one more row, a mapping or a sequence. The alarms are those that `monitor` gives for them all."""
+        named = hasattr(row, "keys")
+        rows = (
+            {name: [value] for name, value in dict(row).items()}
+            if named
+            else [np.ravel(np.array(row, object))]
+        )
+        ((encoded, times),) = self.variables.read(open_source(rows))[0]
+        alarms = self._live.feed(encoded, times)[1]
+        return alarms[0] if alarms else None
+
+    def reset(self) -> None:
+        """Make `update` forget all rows."""
+        vars(self).pop("_live", None)
+
+    @cached_property
+    def _live(self) -> Monitor:
+        return Monitor(self)
+
+    def save(self, folder: saved.Location, *, overwrite: bool = False) -> None:
+        saved.check_replaceable(folder, "chart", overwrite)
+        description = {
+            "report": self.report,
+            "variables": asdict(self.variables),
+            "design": asdict(self.detector.design),
+            "choices": None if self.policy else list(self.rule.choices),
+            "threshold": self.threshold,
+            "seed": self.seed,
+        }
+        arrays = {"reference": self.detector.reference, **vars(self.forecast), **vars(self.limits)}
+        with drafted(folder, overwrite=overwrite) as draft:
+            saved.save(draft, "chart", description, arrays)
+            if self.policy:
+                shutil.copytree(self.policy, draft / POLICY)
+
+
+def load_chart(run: saved.Location, *, workers: int | None = None) -> Chart:
+    """The chart that `rlkit-data chart fit` wrote."""
+    with saved.opened(run, "chart") as (description, arrays):
+        variables, choices = Variables(**description["variables"]), description["choices"]
+        detector = Detector(arrays["reference"], Design(**description["design"]), workers)
+        forecast = Forecast(*(arrays[spec.name] for spec in fields(Forecast)))
+        limits, width = Limits(arrays["limits"], arrays["spreads"]), detector.reference.shape[1]
+        if len(variables.owners) != width or len(detector.design.names) != len(limits.limits):
+            raise ValueError("chart.json does not describe chart.safetensors")
+        rest = float(description["threshold"]), int(description["seed"]), dict(description["report"])
+        if choices is not None:
+            return Chart(variables, forecast, detector, limits, Highest(tuple(choices)), *rest)
+    policy = Path(run).expanduser() / POLICY
+    return Chart(
+        variables, forecast, detector, limits, load_rule(policy, detector.design, width), *rest, policy
+    )

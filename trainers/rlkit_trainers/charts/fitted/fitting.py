@@ -1,0 +1,250 @@
+"""`fit_chart`: a calibrated chart from in-control rows alone."""
+
+import math
+import warnings
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.errors import FormatError
+from rlkit_data.seeding import derive_key
+from rlkit_data.wording import counted
+from rlkit_trainers.charts import saved
+from rlkit_trainers.charts.classical import Whitening
+from rlkit_trainers.charts.detector import Detector
+from rlkit_trainers.charts.fitted.chart import Chart
+from rlkit_trainers.charts.fitted.dependence import Forecast, lag_one, memory, shuffled_blocks
+from rlkit_trainers.charts.fitted.sources import Source, open_source
+from rlkit_trainers.charts.fitted.variables import Variables, kept_columns
+from rlkit_trainers.charts.policies import load_rule, policy_design
+from rlkit_trainers.charts.rules import Highest, Rule, Runs
+from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
+from rlkit_trainers.charts.settings import (
+    CHARTS,
+    MAX_ARL0,
+    MAX_REFERENCE_ROWS,
+    MAX_VARIABLES,
+    MIN_ARL0,
+    Design,
+    check_choice,
+    check_range,
+)
+from rlkit_trainers.errors import SettingError
+
+MIN_ROWS = 60
+ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
+# Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.
+SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0), "t2": (0, 0, 1)}
+_KEPT_ROWS, _KEPT_CELLS, _STRETCH = 200_000, 6_000_000, 500  # What is held of a long reference, in stretches.
+
+
+class ReferenceWarning(UserWarning):
+    """The reference is too short or too autocorrelated for the true ARL0 to be near the one asked for."""
+
+
+def fit_chart(
+    reference: Any,
+    output: saved.Location | None = None,
+    *,
+    arl0: float = 200,
+    chart: str = "combined",
+    design: Design | None = None,
+    policy: saved.Location | None = None,
+    ignore: Collection[str] = (),
+    runs: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Chart:
+    """Fit a chart whose mean run length to a false alarm is `arl0`, and save it if given a folder.
+
+    Args:
+        reference: in-control rows in their order of time: a file, a data frame, a mapping or an array.
+        chart: combined, forest, mewma or t2.
+        design: by default a balanced forest on a window of 15 rows, or what `policy` learnt from.
+        policy: a folder that `train` wrote. It then chooses the statistic to test.
+        ignore: columns that are not to be watched.
+        runs: resampled in-control runs to calibrate on. By default 300, and fewer where they are slow.
+    """
+    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+    design = _design(chart, design, policy)
+    if output is not None:
+        saved.check_replaceable(output, "chart", overwrite)
+    source = open_source(reference)
+    variables, rows, notes = _read(source, ignore)
+    forecast = Forecast.fit(rows)
+    standard = forecast.standardise(rows)
+    errors = forecast.errors(standard, np.full((forecast.order, rows.shape[1]), np.nan))
+    errors = errors[~np.isnan(errors).all(axis=1)]
+    _check_enough(source, len(errors))
+
+    # The reference set takes the start of each tenth of the rows, so that both parts span the whole time.
+    size, place = min(MAX_REFERENCE_ROWS, len(errors) // 2), np.arange(len(errors))
+    in_reference = np.isin(place, (place * 10 % len(errors)).argsort(kind="stable")[:size])
+    detector = Detector(_completed(errors[in_reference]), design, workers)
+    pool = detector.whitening.fill(errors[~in_reference])
+
+    lag, short = memory(errors), len(pool) < ENOUGH_RUNS * arl0
+    block = max(min(5 * lag, len(pool) // 10), 5) if lag or short or forecast.order else 1
+    runs = _default_runs(arl0, design, rows.shape[1]) if runs is None else runs
+    check_range("runs", runs, 10, int(MAX_STREAM / arl0))
+    order = shuffled_blocks(
+        len(pool), block, stream_length(runs, arl0), np.random.default_rng(derive_key(seed))
+    )
+    stream = Stream.watch(detector, pool, order, derive_key("fit", seed), "calibrate")
+    rule = None if policy is None else load_rule(policy, design, rows.shape[1])
+    limits, rule, threshold = _calibrate(detector, stream, arl0, chart, rule)
+
+    cautions = []
+    if short:
+        cautions.append(
+            f"{source.label} is too short for an ARL0 of {arl0:g}: {len(pool):,} rows calibrate, so the true "
+            f"ARL0 may be far off. They were resampled in blocks of {block}. Give at least "
+            f"{math.ceil(ENOUGH_RUNS * arl0) + MAX_REFERENCE_ROWS:,} rows, or ask for a lower ARL0."
+        )
+    if lag or forecast.order:
+        cautions.append(_autocorrelation_warning(source, variables, standard, forecast, block))
+    report = {
+        "chart": "policy" if policy else chart,
+        "arl0": arl0,
+        "rows": source.num_rows,
+        "reference_rows": size,
+    }
+    report |= {
+        "calibration_rows": len(pool),
+        "block": block,
+        "notes": [*source.notes, *notes],
+        "warnings": cautions,
+    }
+    origin = None if policy is None else Path(policy).expanduser()
+    fitted = Chart(variables, forecast, detector, limits, rule, threshold, seed, report, origin)
+    for caution in cautions:
+        warnings.warn(caution, ReferenceWarning, stacklevel=2)
+    if output is not None:
+        fitted.save(output, overwrite=overwrite)
+    return fitted
+
+
+def default_design(policy: saved.Location | None) -> Design:
+    return Design(windows=(15,)) if policy is None else policy_design(policy)
+
+
+def _design(chart: str, design: Design | None, policy: saved.Location | None) -> Design:
+    check_choice("chart", chart, CHARTS)
+    if policy is not None and chart != "combined":
+        raise SettingError(
+            f"A policy chooses among the statistics that it learnt from. Leave out the chart {chart}."
+        )
+    design = design or default_design(policy)
+    if SHARES[chart][0] and not design.windows:
+        raise SettingError(f"The {chart} chart needs a window.")
+    return design if SHARES[chart][0] else replace(design, windows=())
+
+
+def _default_runs(arl0: float, design: Design, width: int) -> int:
+    if not design.windows:
+        return min(1000, int(MAX_STREAM / 4 / arl0))
+    return round(max(50, 300 * min(1, 500 / arl0) * min(1, 20 / width) ** 0.25))
+
+
+def _check_enough(source: Source, rows: int) -> None:
+    if rows < MIN_ROWS:
+        raise FormatError(
+            f"{source.label} has {counted(rows, 'usable row')} of {counted(len(source.names), 'column')}. A chart "
+            f"needs at least {MIN_ROWS} rows, each one observation, and should have thousands."
+        )
+
+
+def _read(source: Source, ignore: Collection[str]) -> tuple[Variables, np.ndarray, list[str]]:
+    """The variables, their encoded rows, and notes. Of a long file, stretches with a row of NaN between them."""
+    _check_enough(source, source.num_rows)
+    names = kept_columns(source, ignore)
+    _check_width(source, len(names))
+    every = math.ceil(source.num_rows / min(_KEPT_ROWS, _KEPT_CELLS // max(len(names), 1)))
+    parts, seen = [], 0
+    for cells in source.read(names) if names else ():
+        count = len(cells[names[0]])
+        kept = np.arange(seen, seen + count) // _STRETCH % every == 0
+        parts.append({name: column[kept] for name, column in cells.items()})
+        seen += count
+    cells = {name: _joined([part[name] for part in parts]) for name in names}
+    variables, notes = Variables.find(source, cells)
+    _check_width(source, len(variables.owners))
+    most = max(
+        _KEPT_CELLS // len(variables.owners), 2 * MAX_REFERENCE_ROWS
+    )  # Categories may have widened it.
+    rows = variables.encode({name: column[:most] for name, column in cells.items()})
+    if not (np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)).any():
+        raise FormatError(f"{source.label}: no variable ever changes. Give rows of the process as it runs.")
+    if missing := sum(np.isnan(rows[:, variables.owners.index(name)]).sum() for name in variables.levels):
+        notes.append(f"{counted(int(missing), 'missing cell')} filled in from the rest of the row")
+    if len(rows) < source.num_rows:
+        notes.append(f"{len(rows):,} of the {source.num_rows:,} rows are used, which is plenty")
+    return variables, np.insert(rows, slice(0, None, _STRETCH), np.nan, axis=0) if every > 1 else rows, notes
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """A part of a text column in which every cell is missing comes as numbers."""
+    text = any(part.dtype == object for part in parts)
+    return np.concatenate(
+        [np.full(len(part), None) if text and part.dtype != object else part for part in parts]
+    )
+
+
+def _check_width(source: Source, width: int) -> None:
+    if width > MAX_VARIABLES:
+        raise FormatError(
+            f"{source.label} has {width:,} variables, counting each level of a category, and a chart takes at most "
+            f"{MAX_VARIABLES:,}. Each row must be one observation. Leave some out with --ignore."
+        )
+
+
+def _completed(rows: np.ndarray) -> np.ndarray:
+    filled = np.nan_to_num(rows)
+    for _ in range(3 if np.isnan(rows).any() else 0):
+        filled = Whitening.estimate(filled).fill(rows)
+    return filled
+
+
+def _calibrate(
+    detector: Detector, stream: Stream, arl0: float, chart: str, policy: Rule | None
+) -> tuple[Limits, Rule, float]:
+    """Each statistic's own limit, the rule, and its threshold."""
+    statistics, windows = stream.statistics(detector), len(detector.design.windows)
+    forest, *classical = SHARES[chart]
+    shares = np.array([forest / max(windows, 1)] * windows + classical)
+    rule = policy or Highest(tuple(np.flatnonzero(shares).tolist()))
+    targets = np.full(len(shares), arl0) if policy else arl0 / np.where(shares > 0, shares, 1)
+    limits = Limits.find(statistics, targets)
+    if targets[-1] > len(stream.pool) and policy is None:
+        # T2's limit lies past every row that there is. Its tail is taken for a Pareto's, by Hill's estimate,
+        # and the false alarms that resampling cannot show are set aside for it.
+        highest = np.sort(np.square(detector.whitening(stream.pool)).sum(axis=1))[
+            -10 - len(stream.pool) // 100 :
+        ]
+        tail = np.log(np.maximum(highest[1:], 1e-9) / max(highest[0], 1e-9)).mean()
+        limits.limits[-1] *= (targets[-1] / len(stream.pool)) ** tail
+        if shares[-1] == 1:
+            return limits, rule, 0
+        arl0 /= 1 - shares[-1]
+    return (
+        limits,
+        rule,
+        rule.calibrate(Runs(limits.excess(statistics), stream.pool, stream.order[stream.pieces]), arl0),
+    )
+
+
+def _autocorrelation_warning(
+    source: Source, variables: Variables, standard: np.ndarray, forecast: Forecast, block: int
+) -> str:
+    found = lag_one(standard)
+    worst = int(np.abs(found).argmax())
+    watched = f"watches the errors of a forecast from the last {counted(forecast.order, 'row')}, and "
+    return (
+        f"{source.label} is autocorrelated (at lag 1, up to {found[worst]:.2f} in {variables.owners[worst]!r}). The "
+        f"chart {watched if forecast.order else ''}was calibrated in blocks of {block} rows. Its true ARL0 is less "
+        "certain than with independent rows."
+    )

@@ -1,0 +1,120 @@
+"""Rows as people give them: a delimited file, a data frame, a mapping of columns or an array."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.errors import FormatError
+
+Cells = dict[str, np.ndarray]
+"""Columns by name: float64 with NaN for a missing cell, or objects that are text or None."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """
+    Attributes:
+        label: for messages.
+        named: false if the columns have only their places.
+        problems: for each column that has numbers and text, where the first text is.
+        read: the named columns, a part at a time.
+    """
+
+    label: str
+    names: list[str]
+    named: bool
+    num_rows: int
+    notes: list[str]
+    problems: dict[str, str]
+    read: Callable[[Sequence[str]], Iterator[Cells]]
+
+
+def open_source(rows: Any) -> Source:
+    if isinstance(rows, str | os.PathLike):
+        return _open_file(rows)
+    named = isinstance(rows, Mapping) or hasattr(rows, "columns")
+    if named:
+        cells = {str(name): _column(rows[name]) for name in getattr(rows, "columns", rows)}
+    else:
+        array = rows if isinstance(rows, np.ndarray) else np.array(rows, object)
+        if array.ndim not in (1, 2):
+            raise FormatError(f"The rows have shape {list(array.shape)}. Give [rows, variables].")
+        columns = array.T if array.ndim == 2 else array[None]
+        cells = {f"column_{place}": _column(column) for place, column in enumerate(columns, start=1)}
+    lengths = {len(column) for column in cells.values()}
+    if len(lengths) != 1:
+        raise FormatError("The rows need at least one column, and all of the same length.")
+    problems = {name: found for name, column in cells.items() if (found := _stray_text(name, column))}
+
+    def read(names: Sequence[str]) -> Iterator[Cells]:
+        yield _finite({name: cells[name] for name in names}, lambda row: f"Row {row}")
+
+    return Source("The table", list(cells), named, lengths.pop(), [], problems, read)
+
+
+def _open_file(path: str | os.PathLike[str]) -> Source:
+    from rlkit_data.delimited import open_table  # Rows in memory need not wait for polars.
+
+    table = open_table(path)
+    problems = {name: column.problem or "" for name, column in table.columns.items() if column.numbers}
+    problems = {name: problem for name, problem in problems.items() if problem}
+
+    def read(names: Sequence[str]) -> Iterator[Cells]:
+        for frame, lines in table.batches(list(names)):
+            cells = {name: _column(frame[name]) for name in names}
+            yield _finite(cells, lambda row, lines=lines: f"{os.fspath(path)}: line {lines[row]}")  # type: ignore[misc]
+
+    return Source(
+        os.fspath(path), list(table.names), table.has_header, table.num_rows, table.notes, problems, read
+    )
+
+
+def _column(values: Any) -> np.ndarray:
+    array = np.asarray(values.to_numpy() if hasattr(values, "to_numpy") else values)
+    if array.ndim != 1 or array.dtype.kind == "c":
+        raise FormatError("Each column must be a sequence of real numbers or of text.")
+    if array.dtype.kind in "biuf":
+        return array.astype(float)
+    cells = [
+        None if _is_missing(cell) else cell
+        for cell in (array.astype(str) if array.dtype.kind in "mM" else array)
+    ]
+    if all(cell is None or isinstance(cell, int | float | np.number | np.bool_) for cell in cells):
+        return np.array(cells, float)
+    return np.array([None if cell is None else str(cell).strip() for cell in cells], object)
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or str(cell).strip() in ("", "nan", "NaT", "<NA>")
+
+
+def _stray_text(name: str, column: np.ndarray) -> str | None:
+    if column.dtype != object:
+        return None
+    cells = [(row, cell) for row, cell in enumerate(column) if cell is not None]
+    text = [(row, cell) for row, cell in cells if not _is_number(cell)]
+    if len(text) == len(cells):
+        return None
+    row, cell = (text or cells)[0]
+    return f"row {row}, column {name!r}: {cell!r} is text among numbers. Make it a number, or None."
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _finite(cells: Cells, where: Callable[[int], str]) -> Cells:
+    for name, column in cells.items():
+        if column.dtype != object and np.isinf(column).any():
+            row = int(np.isinf(column).argmax())
+            raise FormatError(
+                f"{where(row)}, column {name!r}: {column[row]} is not finite. Correct or empty the cell."
+            )
+    return cells

@@ -1,0 +1,31 @@
+"""The policy gradient with a chart's networks."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from rlkit_trainers.algorithms.reinforce import Reinforce, ReinforceConfig
+from rlkit_trainers.charts.neural import networks
+from rlkit_trainers.charts.settings import NETWORKS
+from rlkit_trainers.config import setting
+
+
+@dataclass(frozen=True)
+class ChartPGConfig(ReinforceConfig):
+    learning_rate: float = 1e-3
+    entropy: float = 0.1  # In control one window is nearly always best, and the policy would settle on it.
+    network: str = setting(NETWORKS[0], "The policy's network.", choices=NETWORKS)
+
+
+class ChartPG(Reinforce):
+    """The policy gradient on histories [L, F]. `chart train pg` makes those from a chart's log."""
+
+    name = "chart-pg"
+    config_class = ChartPGConfig
+    config: ChartPGConfig
+
+    def make_actor(self) -> nn.Module:
+        return networks.make_actor(self.config.network, self.schema, self.actions.count)
+
+
+ALGORITHM = ChartPG

@@ -1,0 +1,1 @@
+"""The simulation study: calibrate, log, train and evaluate."""

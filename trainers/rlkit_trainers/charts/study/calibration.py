@@ -1,0 +1,113 @@
+"""`calibrate`: a simulated reference set, and the limits that give each statistic a stated ARL0."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlkit_data.drafts import drafted
+from rlkit_data.seeding import derive_key
+from rlkit_trainers.charts import saved
+from rlkit_trainers.charts.detector import Detector
+from rlkit_trainers.charts.rules import Runs
+from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
+from rlkit_trainers.charts.settings import MAX_ARL0, MAX_REFERENCE_ROWS, MIN_ARL0, Design, Effort, check_range
+from rlkit_trainers.charts.study.simulation import Process, generator
+from rlkit_trainers.errors import RunError, SettingError
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A reference set with its limits, and the in-control stream that set them, for calibrating policies.
+
+    Attributes:
+        settings: all that it follows from, as JSON data.
+    """
+
+    settings: dict[str, Any]
+    process: Process
+    detector: Detector
+    limits: Limits
+    stream: Stream
+
+    @property
+    def arl0(self) -> float:
+        return self.settings["arl0"]
+
+    @cached_property
+    def pieces(self) -> Runs:
+        return self.pieces_of(self.stream)
+
+    def pieces_of(self, stream: Stream) -> Runs:
+        return Runs(self.limits.excess(stream.statistics(self.detector)), stream.pool, stream.pieces)
+
+    def runs(self, rows: np.ndarray, contrasts: np.ndarray) -> Runs:
+        """Charts that start afresh on `rows` [R, T, d]."""
+        return Runs.of(self.limits.excess(self.detector.statistics(rows, contrasts)), rows)
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        each = zip(self.detector.design.names, self.limits.limits, self.limits.spreads, strict=True)
+        return {name: {"limit": float(limit), "spread": float(spread)} for name, limit, spread in each}
+
+
+def in_control_stream(
+    process: Process, detector: Detector, runs: int, arl0: float, *name: int | str
+) -> Stream:
+    """Fresh rows for about so many runs. `name` seeds them, and its first part labels the progress bar."""
+    check_range("The number of runs", runs, 10, int(MAX_STREAM / arl0))
+    rows = process.rows(1, stream_length(runs, arl0), generator("rows", *name))[0]
+    return Stream.watch(detector, rows, np.arange(len(rows)), derive_key("forests", *name), str(name[0]))
+
+
+def calibrate(
+    output: saved.Location,
+    *,
+    arl0: float = 200,
+    runs: int = Effort.calibration_runs,
+    design: Design | None = None,
+    process: Process | None = None,
+    reference_rows: int = MAX_REFERENCE_ROWS,
+    seed: int = 0,
+    workers: int | None = None,
+    overwrite: bool = False,
+) -> Calibration:
+    """Find and save limits, on about `runs` fresh in-control runs. Those already in `output` are reused."""
+    design, process = design or Design(), process or Process()
+    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+    check_range("reference_rows", reference_rows, 10, MAX_REFERENCE_ROWS)
+    if not design.windows:
+        raise SettingError("A study needs at least one window.")
+    settings = {"arl0": float(arl0), "runs": runs, "reference_rows": reference_rows, "seed": seed}
+    settings |= {"design": asdict(design) | {"windows": list(design.windows)}, "process": asdict(process)}
+    if saved.holds(output, "limits") and not overwrite:
+        earlier = load_calibration(output, workers)
+        for name, value in settings.items():
+            if earlier.settings[name] != value:
+                raise RunError(
+                    f"{output} holds limits for {name} {earlier.settings[name]}, not {value}. "
+                    "Choose another folder, or pass --overwrite."
+                )
+        return earlier
+    saved.check_replaceable(output, "limits", overwrite)
+    detector = Detector(process.rows(1, reference_rows, generator("reference", seed))[0], design, workers)
+    stream = in_control_stream(process, detector, runs, arl0, "calibrate", seed)
+    calibration = Calibration(
+        settings, process, detector, Limits.find(stream.statistics(detector), arl0), stream
+    )
+    arrays = {"reference": detector.reference, "rows": stream.pool, "contrasts": stream.contrasts}
+    with drafted(output, overwrite=overwrite) as draft:
+        saved.save(draft, "limits", {"settings": settings, "statistics": calibration.summary()}, arrays)
+    return calibration
+
+
+def load_calibration(folder: saved.Location | Calibration, workers: int | None = None) -> Calibration:
+    if isinstance(folder, Calibration):
+        return folder
+    with saved.opened(folder, "limits") as (description, arrays):
+        settings = description["settings"]
+        detector = Detector(arrays["reference"], Design(**settings["design"]), workers)
+        each = [description["statistics"][name] for name in detector.design.names]
+        limits = Limits(*(np.array([entry[key] for entry in each], float) for key in ("limit", "spread")))
+        stream = Stream(arrays["rows"], np.arange(len(arrays["rows"])), arrays["contrasts"])
+        return Calibration(settings, Process(**settings["process"]), detector, limits, stream)
