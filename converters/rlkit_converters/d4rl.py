@@ -5,7 +5,7 @@ from pathlib import Path
 from rlkit_converters import hdf5
 from rlkit_converters.exports import exported_space
 from rlkit_converters.flat import read_flat
-from rlkit_converters.keys import names_an_episode
+from rlkit_converters.keys import dropped, names_an_episode
 from rlkit_converters.records import Items
 from rlkit_data.converter import ReadOptions
 
@@ -20,4 +20,5 @@ def sniff(path: Path) -> bool:
 def read(path: Path, options: ReadOptions) -> Items:
     with hdf5.open_hdf5(path) as root:
         arrays = root.arrays([name for name in root.names() if options.renames.get(name) != ""])
+        yield from dropped(root.names(), options.renames)
         yield from read_flat(path, arrays, options, root.budget, exported_space(root.attributes))

@@ -139,23 +139,22 @@ def _ends(
     for key in keys.values():
         if key and step_count(arrays[key]) is not None:
             ends |= flags(key)
-    if not (keys["truncations"] or keys["dones"] or markers["episode_starts"]):
-        jumps = _jumps(arrays, rows, options.renames) & ~ends
-        if 0 < 2 * jumps.sum() < (~ends).sum():  # Else the rows are not in order, or the next states differ.
-            ends |= jumps
-            notes.append("found no time-outs, and cut episodes where the next state is not the following row")
-    return cut_at_limit(ends, options.time_limit) if not keys["truncations"] else ends, notes
+    has_finals = step_count(arrays[key_for("states", arrays, options.renames)]) != rows
+    if keys["truncations"] or keys["dones"] or markers["episode_starts"] or has_finals:
+        return ends, notes
+    jumps = _jumps(arrays, rows, options.renames) & ~ends
+    if 0 < 2 * jumps.sum() < (~ends).sum():  # Else the rows are not in order, or the next states differ.
+        ends |= jumps
+        notes.append("found no time-outs, and cut episodes where the next state is not the following row")
+    return cut_at_limit(ends, options.time_limit), notes
 
 
 def cut_at_limit(ends: np.ndarray, time_limit: int | None) -> np.ndarray:
     """Where time-outs were not logged, a run longer than the limit is several episodes."""
     if time_limit is not None:
-        stops = np.flatnonzero(ends) + 1
-        starts = np.append(0, stops[:-1])
-        for start, stop in (
-            np.stack([starts, stops], axis=1)[stops - starts > time_limit] if len(stops) else ()
-        ):
-            ends[start + time_limit - 1 : stop : time_limit] = True
+        edges = np.append(0, np.flatnonzero(ends) + 1)
+        for run in np.flatnonzero(np.diff(edges) > time_limit):
+            ends[edges[run] + time_limit - 1 : edges[run + 1] : time_limit] = True
     return ends
 
 

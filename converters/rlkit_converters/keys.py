@@ -25,6 +25,7 @@ ALIASES = {
 }
 """For each of our names, the keys that mean it, in order of preference and in any letter case."""
 
+_DROPPED = "dropped '{}', as asked"
 UNCHAINED = "the next states are not the states one step on, so they give no final state"
 
 
@@ -55,6 +56,11 @@ def required_keys(record: Mapping[Any, Any], renames: Mapping[str, str]) -> tupl
     if not (states and actions):
         raise missing_key("actions" if states else "states", record)
     return states, actions
+
+
+def dropped(keys: Iterable[str], renames: Mapping[str, str]) -> list[Note]:
+    """For a converter that leaves the keys unread which `--map KEY=` drops."""
+    return [Note(_DROPPED.format(key)) for key in keys if renames.get(key) == ""]
 
 
 def missing_key(name: str, keys: Iterable[Any]) -> FormatError:
@@ -120,7 +126,7 @@ def _renamed(record: Mapping[Any, Any], renames: Mapping[str, str], notes: list[
     for key, value in record.items():
         name = names.get(key, key)
         if key in names and not name:
-            notes.append(f"dropped '{key}', as asked")
+            notes.append(_DROPPED.format(key))
         elif name in values:
             if value is not None and values[name] is not None:
                 raise FormatError(f"two keys would be named '{name}'. Rename one with --map {name}=NAME.")

@@ -13,7 +13,7 @@ from rlkit_converters.limits import Budget
 from rlkit_data.errors import FormatError
 
 _HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}
-_READ_BYTES = 16 << 20
+_READ_BYTES = 1 << 20
 
 
 @contextmanager

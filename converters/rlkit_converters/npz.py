@@ -9,7 +9,7 @@ import numpy as np
 
 from rlkit_converters.files import starts_with
 from rlkit_converters.flat import read_flat
-from rlkit_converters.keys import key_for, names_an_episode, required_keys
+from rlkit_converters.keys import dropped, key_for, names_an_episode, required_keys
 from rlkit_converters.limits import Budget
 from rlkit_converters.npy import Member, explained
 from rlkit_converters.records import Items, read_each, read_episode
@@ -39,6 +39,7 @@ def read(path: Path, options: ReadOptions) -> Items:
         budget.check_total("the archive", sum(entry.file_size for entry in entries.values()))
         members = {name: Member(archive, e, budget) for name, e in entries.items() if renames.get(name) != ""}
         needed = required_keys(members, renames)
+        yield from dropped(entries, renames)
         for key in needed:
             _check_numeric(key, members[key])
         arrays: dict[str, Any] = {}

@@ -49,15 +49,20 @@ def read_episode(
         if "action_masks" not in episode and (masks := _masks_in(episode, group, space)) is not None:
             notes.append(Note(f"took 'action_masks' from the mask in '{group}'"))
             episode = replace(episode, fields={**episode, "action_masks": masks})
+    infos = episode.get("infos")
+    advice = infos.get("teacher_actions") if isinstance(infos, Mapping) else None
+    if _alike(episode["actions"], advice) and not key_for("teacher_actions", record, renames):
+        notes.append(Note("took 'teacher_actions' from 'infos'"))
+        episode = replace(episode, fields={**episode, "teacher_actions": advice})
     yield from notes
     yield episode if space is None else replace(episode, schema=Schema({}, space))
 
 
-def _alike(states: Any, following: Any) -> bool:
-    if isinstance(states, Mapping):
-        same_keys = isinstance(following, Mapping) and states.keys() == following.keys()
-        return same_keys and all(_alike(states[key], following[key]) for key in states)
-    return is_regular(following) and (following.shape, following.dtype) == (states.shape, states.dtype)
+def _alike(ours: Any, other: Any) -> bool:
+    if isinstance(ours, Mapping):
+        same_keys = isinstance(other, Mapping) and ours.keys() == other.keys()
+        return same_keys and all(_alike(ours[key], other[key]) for key in ours)
+    return is_regular(other) and (other.shape, other.dtype) == (ours.shape, ours.dtype)
 
 
 def _masks_in(episode: Episode, group: str, space: ActionSpace | None) -> np.ndarray | None:

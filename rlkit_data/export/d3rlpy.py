@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from rlkit_data.dataset import Dataset
-from rlkit_data.export.peers import Stretches, create_file, store
+from rlkit_data.export.hdf5 import store, writing
+from rlkit_data.export.peers import Stretches
 from rlkit_data.wording import some
 from rlkit_schemas import Box, Discrete
 
@@ -15,8 +16,8 @@ _COLUMNS = ["observations", "actions", "rewards", "terminated"]
 def write(dataset: Dataset, path: Path) -> list[str]:
     stretches, space = Stretches(dataset, extras=False), dataset.schema.action_space
     is_dict = stretches.states != ["states"]
-    with create_file(path, dataset) as file:
-        for number, stretch in enumerate(stretches):
+    with writing(path, stretches) as (file, each):
+        for number, stretch in enumerate(each):
             for part, name in enumerate(stretches.states):
                 suffix = f"_{part}" if is_dict else ""
                 store(file, f"observations_{number}{suffix}", _with_columns(stretch.fields[name]))

@@ -7,7 +7,8 @@ import h5py
 import numpy as np
 
 from rlkit_data.dataset import Dataset
-from rlkit_data.export.peers import Stretch, Stretches, chunked, create_file
+from rlkit_data.export.hdf5 import chunked, writing
+from rlkit_data.export.peers import Stretch, Stretches
 from rlkit_data.wording import some
 
 _BLOCK_BYTES = 16 << 20
@@ -17,9 +18,9 @@ _TOP_LEVEL = ("teacher_actions", "action_masks", "mask_exact")
 def write(dataset: Dataset, path: Path) -> list[str]:
     stretches = Stretches(dataset, extras=True)
     has_finals = bool(dataset.episodes["has_final_state"].any())
-    with create_file(path, dataset) as file:
+    with writing(path, stretches) as (file, each):
         waiting, size = [], 0
-        for stretch in stretches:
+        for stretch in each:
             waiting.append(_columns(stretch, stretches, has_finals))
             size += sum(rows.nbytes for rows in waiting[-1].values())
             if size >= _BLOCK_BYTES:

@@ -12,7 +12,8 @@ import numpy as np
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.export import REPEATED
-from rlkit_data.export.peers import Stretch, Stretches, store
+from rlkit_data.export.hdf5 import store, writing
+from rlkit_data.export.peers import Stretch, Stretches
 from rlkit_schemas import Box, Discrete, FieldSpec, MultiDiscrete, Schema
 from rlkit_schemas.fields import nest
 
@@ -26,8 +27,8 @@ def write(dataset: Dataset, path: Path) -> list[str]:
     spaces = {"observation_space": _state_space(states), "action_space": _action_space(schema)}
     (path / "data").mkdir(parents=True)
     episodes = steps = 0
-    with h5py.File(path / "data/main_data.hdf5", "w", track_order=True) as file:
-        for stretch in stretches:
+    with writing(path / "data/main_data.hdf5", stretches) as (file, each):
+        for stretch in each:
             _write_episode(file.create_group(f"episode_{episodes}"), episodes, stretch, stretches)
             episodes, steps = episodes + 1, steps + len(stretch)
     name = re.sub(r"[^-\w]", "-", path.name)

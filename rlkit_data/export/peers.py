@@ -1,27 +1,19 @@
-"""What the exports to Minari, d3rlpy and D4RL share: HDF5 files of arrays, with every action known."""
+"""What the exports to Minari, d3rlpy and D4RL share: arrays only, with every action known."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import h5py
 import numpy as np
 
 from rlkit_data.dataset import Dataset
 from rlkit_data.episode import ABSENT_FILL, END_FLAGS, Episode
 from rlkit_data.errors import RlkitError
-from rlkit_data.export import EXPORT_VERSION, MARK
 from rlkit_data.export.reading import each_episode
 from rlkit_data.wording import counted, some
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import flatten, root
-from rlkit_schemas.spaces import space_to_json
 
 _EVERYWHERE = ("states", "actions", "rewards", *END_FLAGS, "action_known")
-_CHUNK_BYTES = 1 << 20
-_WORTH_COMPRESSING = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -117,22 +109,3 @@ class Stretches:
             return Stretch(episode, fields, {path: flat[path][stop] for path in self.states}, False, True)
         final = {} if episode.final_state is None else flatten({"states": episode.final_state})
         return Stretch(episode, fields, final, episode["terminations"][-1], episode["truncations"][-1])
-
-
-def create_file(path: Path, dataset: Dataset) -> h5py.File:
-    """With the action space in an attribute, for `convert`."""
-    file = h5py.File(path, "w")
-    space = space_to_json(dataset.schema.action_space)
-    file.attrs[MARK] = json.dumps({"version": EXPORT_VERSION, "action_space": space})
-    return file
-
-
-def store(group: h5py.Group, name: str, rows: np.ndarray) -> None:
-    options = chunked(rows, len(rows)) if rows.nbytes >= _WORTH_COMPRESSING else {}
-    group.create_dataset(name, data=rows, **options)
-
-
-def chunked(rows: np.ndarray, total: int) -> dict[str, Any]:
-    """Options for an array of `total` such rows. Every HDF5 library has gzip."""
-    count = min(max(_CHUNK_BYTES // rows[:1].nbytes, 1), total)
-    return {"chunks": (count, *rows.shape[1:]), "compression": "gzip", "compression_opts": 1}

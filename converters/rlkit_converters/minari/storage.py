@@ -81,7 +81,7 @@ def _from_tables(folder: Path) -> Stored:
         record = {column.name: frames.as_steps(column) for column in pl.concat(parts)}
     metadata = read_json(folder / "metadata.json") if (folder / "metadata.json").is_file() else {}
     flat = flatten(record)
-    for path, notes in ipc.field_metadata(files[0]).items() if readers[0] is ipc else ():
+    for path, notes in readers[0].field_metadata(files[0]).items():
         if "shape" in notes and path in flat:
             flat[path] = _shaped(flat[path], notes["shape"])
     record = nest(flat)

@@ -41,12 +41,19 @@ class Block:
 
 @dataclass
 class Kind:
-    """What all blocks so far show of one column. It has no `dtype` if it is empty or not `regular`."""
+    """What all blocks so far show of one column.
+
+    Attributes:
+        dtype: None if it is empty or not `regular`.
+        count: of the cells that are present.
+        counts: whether each is a single number that could count something: 0, 1, 2 and so on.
+    """
 
     dtype: np.dtype | None = None
     shape: tuple[int, ...] = ()
     regular: bool = True
     count: int = 0
+    counts: bool = True
 
     def add(self, cells: Cells) -> None:
         self.count += len(cells.values)
@@ -57,6 +64,7 @@ class Kind:
             else:
                 self.dtype = array.dtype if self.dtype is None else np.result_type(self.dtype, array.dtype)
                 self.shape = array.shape[1:]
+                self.counts = self.counts and are_counts(array)
 
     def spread(self, cells: Cells) -> np.ndarray:
         """A row for each row of the block, with NaN, zero or None in the gaps."""
@@ -72,6 +80,14 @@ class Kind:
         rows = np.full(len(cells.present), None)
         rows[cells.present] = np.fromiter(values, object, len(values))
         return rows
+
+
+def are_counts(values: Any) -> bool:
+    array = as_numeric(values)
+    if array is None or array.ndim != 1 or array.dtype.kind == "c":
+        return False
+    exact = array.astype(float)
+    return bool(((exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))).all())
 
 
 def unfolded(block: Block, numeric: Collection[str], unit: str) -> Block:

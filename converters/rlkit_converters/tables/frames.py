@@ -56,7 +56,7 @@ def read_table(
         rows = (row for frame in frames() for row in frame.iter_slices(1))
         yield from read_each(path, enumerate(rows), read_row)
     else:
-        yield from read_steps(path, first.columns, blocks, options, budget, unit="row")
+        yield from read_steps(path, first.columns, blocks, options, budget, from_text=False)
 
 
 def as_block(frame: pl.DataFrame, places: np.ndarray, budget: Budget) -> Block:

@@ -1,7 +1,7 @@
 """Which columns of a table make which field."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -15,8 +15,7 @@ PLACES = ("episode", "step", "episode_starts")
 """Roles of columns that only say where a row belongs."""
 VECTORS = ("next_states", "final_state", "action_masks", "teacher_actions", "states", "actions")
 """Roles that may take several columns. One whose prefix starts with another's comes before it."""
-FLAGS = (*END_FLAGS, "episode_starts")
-NUMERIC = (*VECTORS, *FLAGS, "rewards", "action_known", "mask_exact")
+NUMERIC = (*VECTORS, *END_FLAGS, "episode_starts", "rewards", "action_known", "mask_exact")
 
 _ONLY_IN_TABLES = {
     "step": ("step_id", "step_index", "step_idx", "timestep", "time_step", "frame_index", "t"),
@@ -61,43 +60,65 @@ def names_steps(columns: Iterable[str]) -> bool:
         return False
 
 
-def make_plan(columns: Sequence[str], renames: Mapping[str, str]) -> Plan:
-    """Names count in any letter case and with any punctuation: `Next Obs 0` is `next_obs_0`."""
+def make_plan(
+    columns: Sequence[str], renames: Mapping[str, str], counts: Callable[[str], bool] = bool
+) -> Plan:
+    """Names count in any letter case and with any punctuation: `Next Obs 0` is `next_obs_0`.
+
+    Args:
+        counts: whether a column holds whole numbers. A `t` that does not may be a temperature.
+    """
     plan, free = Plan(), {column: _plain(column) for column in columns}
     for pattern, name in renames.items():
-        if not (found := _matches(pattern, free)):
-            continue
-        for column in found:
-            del free[column]
-        plan.notes.append(f"read '{pattern}' as '{name}'" if name else f"dropped '{pattern}', as asked")
-        if name:
-            role = next((role for role, spellings in _SPELLINGS.items() if name in spellings), name)
-            plan.columns.setdefault(role, []).extend(found)
-            if len(plan.columns[role]) > 1:
-                plan.grouped.add(role)
-                plan.labels[role] = plan.columns[role]
+        _follow(plan, free, pattern, name)
     for find in (_whole, _numbered, _labelled):
         for role in _SPELLINGS:
-            if role not in plan.columns and (found := find(role, free)):
-                plan.columns[role] = found
-                if find is not _whole:
-                    plan.grouped.add(role)
-                if find is _labelled:
-                    plan.labels[role] = [_label(column, free[column], role) for column in found]
-                if found != [role]:
-                    plan.notes.append(f"read {some([repr(column) for column in found], 4)} as '{role}'")
-                for column in found:
-                    del free[column]
+            found = [] if role in plan.columns else find(role, free)
+            if not found or (free[found[0]] == "t" and not counts(found[0])):
+                continue
+            plan.columns[role] = found
+            if find is not _whole:
+                plan.grouped.add(role)
+            if find is _labelled:
+                plan.labels[role] = [_label(column, free[column], role) for column in found]
+            if found != [role]:
+                plan.notes.append(f"read {some(list(map(repr, found)), 4)} as '{role}'")
+            for column in found:
+                del free[column]
+    if "states" not in plan.columns or plan.columns.keys().isdisjoint(ACTION_FIELDS):
+        raise missing_key("actions" if "states" in plan.columns else "states", columns)
     for column in free:
         name = column
         while name in plan.columns or name in _SPELLINGS:
             name = f"source_{name}"
         plan.columns[name] = [column]
-    if "states" not in plan.columns or plan.columns.keys().isdisjoint(ACTION_FIELDS):
-        raise missing_key("actions" if "states" in plan.columns else "states", columns)
-    if single := [role for role in plan.grouped if role in _SPELLINGS and role not in (*VECTORS, "episode")]:
-        raise FormatError(f"--map gives '{single[0]}' the columns {some(plan.columns[single[0]])}. Name one.")
+    if free:
+        plan.notes.append(f"kept {some(list(map(repr, free)))} beside the states, under their own names")
     return plan
+
+
+def _follow(plan: Plan, free: dict[str, str], pattern: str, name: str) -> None:
+    """Apply one --map."""
+    parts = [pattern] if pattern in free else [part.strip() for part in pattern.split(",")]
+    matches = {part: _matches(part, free) for part in parts}
+    if not (found := list(dict.fromkeys(column for columns in matches.values() for column in columns))):
+        return
+    if unknown := [part for part in parts if not matches[part]]:
+        raise FormatError(
+            f"it has no column '{unknown[0]}' (columns: {some(list(free), 20)}). Correct --map."
+        )
+    for column in found:
+        del free[column]
+    plan.notes.append(f"read '{pattern}' as '{name}'" if name else f"dropped '{pattern}', as asked")
+    if not name:
+        return
+    role = next((role for role in _SPELLINGS if name in ALIASES.get(role, ())), name)
+    plan.columns[role] = found = [*plan.columns.get(role, ()), *found]
+    if len(found) > 1:
+        if role in _SPELLINGS and role not in (*VECTORS, "episode"):
+            raise FormatError(f"--map gives '{role}' the columns {some(found)}. Name only one.")
+        plan.grouped.add(role)
+        plan.labels[role] = found
 
 
 def _plain(column: str) -> str:
@@ -105,22 +126,16 @@ def _plain(column: str) -> str:
 
 
 def _matches(pattern: str, free: Mapping[str, str]) -> list[str]:
-    """A column, a list of them with commas, a pattern with `*`, or the stem of numbered columns."""
+    """A column, a pattern with `*`, or the stem of numbered columns, which come in their numbers' order."""
     if pattern in free:
         return [pattern]
-    if "," in pattern:
-        return list(dict.fromkeys(c for part in pattern.split(",") for c in _matches(part.strip(), free)))
-    if "*" in pattern:
-        found = [column for column in free if fnmatchcase(column.lower(), pattern.lower())]
-        stems = {(numbered := _NUMBERED.fullmatch(free[column])) and numbered[1] for column in found}
-        return (
-            _with_stem(stem, {c: free[c] for c in found})
-            if len(stems) == 1 and (stem := stems.pop())
-            else found
-        )
-    return [column for column in free if free[column] == _plain(pattern)][:1] or _with_stem(
-        _plain(pattern), free
-    )
+    if "*" not in pattern:
+        alike = [column for column in free if free[column] == _plain(pattern)]
+        return alike[:1] or _with_stem(_plain(pattern), free)
+    found = {column: free[column] for column in free if fnmatchcase(column.lower(), pattern.lower())}
+    numbered = _NUMBERED.fullmatch(next(iter(found.values()), ""))
+    ordered = _with_stem(numbered[1], found) if numbered else []
+    return ordered if len(ordered) == len(found) else list(found)
 
 
 def _whole(role: str, free: Mapping[str, str]) -> list[str]:

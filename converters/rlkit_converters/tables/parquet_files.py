@@ -1,5 +1,6 @@
 """Parquet files, some rows at a time. The footer's sizes are checked before polars sees them."""
 
+import base64
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import polars as pl
 
 from rlkit_converters.limits import Budget
 from rlkit_converters.tables.frames import explained
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_converters.tables.ipc import metadata_in
+from rlkit_converters.tables.thrift import read_struct
 from rlkit_data.errors import FormatError
 
 _FRAME_BYTES = 32 << 20
@@ -35,7 +37,7 @@ def read_footer(path: Path) -> Footer:
             if magic != b"PAR1" or size > budget.stored - 12:
                 raise ValueError("it has no footer")
             file.seek(budget.stored - 8 - size)
-            footer = _Thrift(file.read(size)).value(_STRUCT, depth=0)
+            footer = read_struct(file.read(size))
         groups = [_group(group, budget) for group in footer[4]]
         if sum(rows for rows, _ in groups) != footer[3]:
             raise FormatError(
@@ -53,6 +55,12 @@ def read_footer(path: Path) -> Footer:
 def column_names(path: Path) -> list[str]:
     with explained():
         return _scan(path).collect_schema().names()
+
+
+def field_metadata(path: Path) -> dict[str, dict[str, str]]:
+    """From the Arrow schema that pyarrow keeps in the footer."""
+    schema = read_footer(path).metadata.get("ARROW:schema")
+    return metadata_in(io.BytesIO(base64.b64decode(f"{schema}=="))) if schema else {}
 
 
 def read_frames(path: Path) -> Iterator[pl.DataFrame]:
@@ -86,44 +94,3 @@ def _group(group: dict[int, Any], budget: Budget) -> tuple[int, int]:
     budget.check_total(f"a row group of {rows:,} rows", max(size, rows))
     budget.check_piece("a row", size // max(rows, 1))
     return rows, size
-
-
-_TRUE, _FALSE, _BYTE, _INTEGERS, _DOUBLE, _BINARY, _LISTS, _STRUCT = 1, 2, 3, (4, 5, 6), 7, 8, (9, 10), 12
-
-
-class _Thrift:
-    """Thrift's compact protocol, as far as footers use it. A struct becomes a dict by field id."""
-
-    def __init__(self, data: bytes) -> None:
-        self._stream, self._size = io.BytesIO(data), len(data)
-
-    def value(self, kind: int, depth: int) -> Any:
-        if kind in _INTEGERS:
-            return (number := self._varint()) >> 1 ^ -(number & 1)
-        if kind in (_TRUE, _FALSE, _BYTE, _DOUBLE, _BINARY):
-            return self._take(self._varint() if kind == _BINARY else 8 if kind == _DOUBLE else 1)
-        if kind in _LISTS and depth < MAX_NESTING:
-            count, inner = divmod(self._take(1)[0], 16)
-            return [self.value(inner, depth + 1) for _ in range(self._varint() if count == 15 else count)]
-        if kind != _STRUCT or depth >= MAX_NESTING:
-            raise ValueError("its footer cannot be parsed")
-        fields, number = {}, 0
-        while head := self._take(1)[0]:
-            step, inner = divmod(head, 16)
-            number = number + step if step else self.value(_INTEGERS[0], depth)
-            fields[number] = inner == _TRUE if inner in (_TRUE, _FALSE) else self.value(inner, depth + 1)
-        return fields
-
-    def _varint(self) -> int:
-        number = 0
-        for shift in range(0, 70, 7):
-            byte = self._take(1)[0]
-            number |= (byte & 127) << shift
-            if byte < 128:
-                return number
-        raise ValueError("its footer cannot be parsed")
-
-    def _take(self, size: int) -> bytes:
-        if size > self._size or len(data := self._stream.read(size)) < size:
-            raise ValueError("its footer ends early")
-        return data

@@ -8,8 +8,9 @@ import numpy as np
 
 from rlkit_converters.limits import Budget
 from rlkit_converters.records import Items, read_each
-from rlkit_converters.tables.assembly import Assembly, Rows
-from rlkit_converters.tables.cells import Block, Kind, unfolded
+from rlkit_converters.tables.arrangement import Arrangement, Rows
+from rlkit_converters.tables.assembly import Assembly
+from rlkit_converters.tables.cells import Block, Kind, are_counts, unfolded
 from rlkit_converters.tables.grouping import Grouping
 from rlkit_converters.tables.names import NUMERIC, make_plan
 from rlkit_data.converter import Note, ReadOptions
@@ -28,7 +29,7 @@ def read_steps(
     blocks: Callable[[], Iterator[Block]],
     options: ReadOptions,
     budget: Budget,
-    unit: str = "line",
+    from_text: bool = True,
     problems: Mapping[str, str] | None = None,
 ) -> Items:
     """Only episodes that are begun and not yet given are in memory.
@@ -36,38 +37,42 @@ def read_steps(
     Args:
         names: of all columns.
         blocks: reads the table from its start.
-        unit: what a block's places count: "line" in a text file, whose numbers have no dtype, or "row".
+        from_text: numbers have no dtype of their own, and the places of a block are lines, not rows.
         problems: for columns that could not be read as numbers, why.
     """
-    plan = make_plan(names, options.renames)
+    unit = "line" if from_text else "row"
+    if (first := next(blocks(), None)) is None:
+        raise FormatError("it holds no steps. Log or export it again.")
+    plan = make_plan(names, options.renames, lambda name: _counts(first, name))
     numeric = {column for role in NUMERIC for column in plan.columns.get(role, ())}
     for column, problem in (problems or {}).items():
         if column in numeric or [column] == plan.columns.get("step"):
             raise FormatError(problem)
     kinds: dict[str, Kind] = {}
     grouping, count = Grouping(plan, unit), 0
-    assembly = Assembly(plan, unit)
     for block in (unfolded(block, numeric, unit) for block in blocks()):
         count += len(block.places)
         budget.check_piece(f"a table of over {count:,} rows", _BYTES_A_ROW * count)
         grouping.add(block)
-        assembly.see(block)
         for name, cells in block.columns.items():
             kinds.setdefault(name, Kind()).add(cells)
-    if not count:
-        raise FormatError("it holds no steps. Log or export it again.")
     numbers, ids = grouping.finish(options.time_limit)
-    assembly.settle(kinds, count)
-    budget.check_piece("its longest episode", int(np.bincount(numbers).max()) * assembly.row_bytes)
+    arrangement = Arrangement(plan, kinds, count, from_text)
+    budget.check_piece("its longest episode", int(np.bincount(numbers).max()) * arrangement.row_bytes)
+    assembly = Assembly(arrangement, unit)
 
     def read(part: tuple[int, Pieces]) -> Iterator[Episode | Note]:
         number, pieces = part
         return assembly.episode(Rows.gathered(pieces), {} if ids is None else {"episode": ids[number]})
 
-    arranged = (assembly.arrange(unfolded(block, numeric, unit)) for block in blocks())
+    arranged = (arrangement.rows(unfolded(block, numeric, unit)) for block in blocks())
     parts = enumerate(_episodes(arranged, numbers))
     yield from read_each(path, ((part[0] if ids is None else ids[part[0]], part) for part in parts), read)
-    yield from map(Note, plan.notes)
+    yield from map(Note, [*plan.notes, *arrangement.notes])
+
+
+def _counts(block: Block, name: str) -> bool:
+    return name in block.columns and are_counts(block.columns[name].values)
 
 
 def _episodes(blocks: Iterator[Rows], numbers: np.ndarray) -> Iterator[Pieces]:
