@@ -1,6 +1,7 @@
 """The Gymnasium wrappers that `record` gives."""
 
 import logging
+import os
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
@@ -53,12 +54,15 @@ class _Episodes:
         self._metadata = {**({"env": env.spec.id} if env.spec else {}), **options.metadata}
         self._open: dict[int, tuple[Steps, dict[str, Any]]] = {}
         self._left_out: set[str] = set()
+        self._process, self._is_closed = os.getpid(), False
         self.recorder = open_recorder(env_schema(env))
 
     def __contains__(self, index: int) -> bool:
         return index in self._open
 
     def begin(self, index: int, state: Any, info: Mapping[str, Any], seed: int | None = None) -> None:
+        if self._is_closed:
+            raise RlkitError("This recording is closed. Call `record` again to add to its dataset.")
         self._end(index)
         metadata = self._metadata | ({} if seed is None else {"seed": seed})
         if self._keep_infos and (plain := self._plain(info)):
@@ -75,6 +79,9 @@ class _Episodes:
             self._end(index)
 
     def close(self) -> None:
+        if os.getpid() != self._process:  # A forked worker holds a copy of us, and must not store it again.
+            return
+        self._is_closed = True
         try:
             for index in list(self._open):
                 self._end(index)

@@ -1,10 +1,12 @@
 """Small datasets whose right answers are known."""
 
+import gymnasium
 import numpy as np
 
 from rlkit_data import DatasetWriter, load_dataset
 
 CORRIDOR = 6
+TAXI = max(name for name in gymnasium.registry if name.startswith("Taxi-"))  # Its version varies.
 
 
 def write(path, episodes, schema=None):

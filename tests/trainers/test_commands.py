@@ -13,6 +13,7 @@ from rlkit_data import load_dataset
 from rlkit_data.cli import main
 from rlkit_trainers import Run, collect, evaluate, fit, load_policy
 from rlkit_trainers.envs.bomberman import encode
+from tests.trainers.logs import TAXI
 
 
 def command(*arguments, status=0):
@@ -78,10 +79,9 @@ def test_dagger_appends_the_students_actions_with_the_teachers_labels(game_run, 
 
 
 def test_an_environments_masks_are_stored_and_obeyed(tmp_path):
-    taxi = max(name for name in gymnasium.registry if name.startswith("Taxi-"))  # Its version varies.
-    collect(tmp_path / "data", env=taxi, policy="random", episodes=2)
+    collect(tmp_path / "data", env=TAXI, policy="random", episodes=2)
     run = fit("bc", tmp_path / "data", tmp_path / "run", epochs=1, hidden=8)
-    collect(tmp_path / "data", env=taxi, policy=run, episodes=2)
+    collect(tmp_path / "data", env=TAXI, policy=run, episodes=2)
     data = load_dataset(tmp_path / "data")
     assert data.column("action_masks")[np.arange(data.num_steps), data.column("actions")].all()
 

@@ -7,15 +7,19 @@ from typing import Any
 import torch
 
 from rlkit_data import Dataset
+from rlkit_schemas import Box
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.inference import check_actions
+from rlkit_trainers.importance import PROBABILITIES, estimate_value
+from rlkit_trainers.inference import Policy, check_actions
 from rlkit_trainers.plan import split_episodes
 from rlkit_trainers.processes import find_device
 from rlkit_trainers.runs import Run
 
 
-def assess_run(path: str | os.PathLike[str], dataset: Dataset, device: str, lookahead: int) -> dict[str, Any]:
+def assess_run(
+    path: str | os.PathLike[str], dataset: Dataset, device: str, lookahead: int, gamma: float = 1.0
+) -> dict[str, Any]:
     """The algorithm's report on the episodes that `held_out` chooses."""
     run = Run(path)
     algorithm = run.load(find_device(device))
@@ -25,6 +29,7 @@ def assess_run(path: str | os.PathLike[str], dataset: Dataset, device: str, look
     try:
         with torch.no_grad():
             report = algorithm.report(dataset) | _battle_breakdown(algorithm, dataset)
+            report |= _importance_sampling(algorithm, dataset, gamma)
     except UnsuitableError as error:
         raise UnsuitableError(f"{dataset.url} does not suit {run.path}: {error}") from None
     return {"algorithm": algorithm.name, "split": split, "episodes": len(dataset), **report}
@@ -44,6 +49,18 @@ def held_out(run: Run, algorithm: Algorithm, dataset: Dataset) -> tuple[Dataset,
         dataset, algorithm.config.validation, run.description["seed"], algorithm.group_by
     )
     return valid, "training" if train is valid else "validation"
+
+
+def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -> dict[str, Any]:
+    """For a discrete policy that reads no history, on a log that knows its own probabilities."""
+    if (
+        not isinstance(algorithm, PolicyAlgorithm)
+        or algorithm.context
+        or isinstance(algorithm.schema.action_space, Box)
+        or PROBABILITIES not in dataset.schema.fields
+    ):
+        return {}
+    return {"importance_sampling": estimate_value(Policy(algorithm), dataset, gamma)}
 
 
 def _battle_breakdown(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:

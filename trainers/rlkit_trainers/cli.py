@@ -136,6 +136,9 @@ def teach() -> None:
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
 @click.option("--lookahead", type=click.IntRange(0), default=0, help="Steps that a dyna run searches ahead.")
+@click.option(
+    "--gamma", default=1.0, show_default=True, help="Discount of the return estimated on a dataset."
+)
 @click.option("--gif", metavar="FILE", help="Save the first episode as a GIF.")
 @_device
 @output.json_option

@@ -29,25 +29,30 @@ def evaluate(
     lookahead: int = 0,
     gif: str | os.PathLike[str] | None = None,
     device: str = "cpu",
+    gamma: float = 1.0,
 ) -> dict[str, Any]:
     """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
 
     Args:
         run: a run folder. With `env`, also "teacher" or "random".
         dataset: gives the algorithm's own metrics. Of the dataset that the run learnt from, only the
-            validation episodes are used, and `split` says so.
+            validation episodes are used, and `split` says so. If it has `behavior_probabilities`,
+            `importance_sampling` estimates the return that playing would give.
         env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment. Gives
             `mean_return` with its `standard_error`. Where the last `info` has `score`, `is_success` or
             `violations`, also `mean_score` with its `score_standard_error`, `success_rate` or `violations`.
         seed: episode i starts from `reset(seed=seed + i)`, so all players meet the same games.
         lookahead: as for `load_policy`.
         gif: where to save a picture of the first episode.
+        gamma: the discount of the return that importance sampling estimates.
     """
+    if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
+        raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
     if dataset is not None and env is None and gif is None and run not in SCRIPTED:
         from rlkit_trainers.assessment import assess_run  # Scripted players need no torch.
 
         logged = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
-        return assess_run(run, logged, device, lookahead)
+        return assess_run(run, logged, device, lookahead, gamma)
     if env is None or dataset is not None:
         raise SettingError(
             "Give a run and a dataset, or else an environment to play. A GIF needs the latter."

@@ -91,7 +91,7 @@ class Training:
         self.algorithm, self.course, self.seed, self.run = algorithm, course, seed, run
         self.leads = processes.rank() == 0
         self.optimizers = [part for part in resumables(algorithm).values() if isinstance(part, Optimizer)]
-        self.progress = Progress()
+        self.progress, self._on_cpu = Progress(), all(weights.is_cpu for weights in algorithm.parameters())
 
     @property
     def position(self) -> int:
@@ -136,7 +136,9 @@ class Training:
     def _update(self, batch: Batch, position: int, time_left: float) -> None:
         done, total = self.progress.updates, self.course.total
         # Seeding each update anew means that a checkpoint needs no generator's state.
-        torch.manual_seed(np.random.SeedSequence([self.seed, processes.rank(), done]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([self.seed, processes.rank(), done]).generate_state(1)[0])
+        # `torch.manual_seed` visits every backend, which takes a good part of a small update's time.
+        (torch.default_generator if self._on_cpu else torch).manual_seed(seed)
         if self.algorithm.config.schedule == "linear":
             scale = min((position + 1) / (WARM_UP * total), 1 - position / total, 2 * time_left)
             for optimizer in self.optimizers:

@@ -1,6 +1,6 @@
-"""Simulators with teachers of their own. Nothing here needs torch.
+"""Our own simulators. Nothing here needs torch.
 
-Importing this package registers "rlkit/Bomberman-v0" and "rlkit/Maze-v0" with Gymnasium.
+Importing this package registers the ids in `ENVIRONMENTS` with Gymnasium.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,19 @@ from rlkit_trainers.errors import SettingError
 
 __all__ = ["ENVIRONMENTS", "EnvSource", "env_name", "env_schema", "make_env"]
 
-ENVIRONMENTS = {"bomberman": "rlkit/Bomberman-v0", "maze": "rlkit/Maze-v0"}
+ENVIRONMENTS = {
+    "arm": "rlkit/Arm-v0",
+    "arm-sparse": "rlkit/ArmSparse-v0",
+    "arm-unsafe": "rlkit/ArmUnsafe-v0",
+    "bomberman": "rlkit/Bomberman-v0",
+    "maze": "rlkit/Maze-v0",
+}
 EnvSource = str | Callable[[], gymnasium.Env]
 """One of `ENVIRONMENTS`, any Gymnasium id, or a function that makes a new environment at each call."""
 
+gymnasium.register(ENVIRONMENTS["arm"], "rlkit_trainers.envs.arm:shaped_arm")
+gymnasium.register(ENVIRONMENTS["arm-sparse"], "rlkit_trainers.envs.arm:safe_arm")
+gymnasium.register(ENVIRONMENTS["arm-unsafe"], "rlkit_trainers.envs.arm:ArmEnv")
 gymnasium.register(ENVIRONMENTS["bomberman"], "rlkit_trainers.envs.bomberman:BombermanEnv")
 gymnasium.register(ENVIRONMENTS["maze"], "rlkit_trainers.envs.maze:MazeEnv")
 

@@ -1,7 +1,7 @@
 """States of any schema as one float tensor: a grid [B, C, X, Y] or a vector [B, D]."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -54,15 +54,7 @@ class StateLayout(nn.Module):
 
     def pack(self, states: States) -> torch.Tensor:
         """[B, *shape] float32, in the states' own units."""
-        parts = flatten({"states": states})
-        found = {path: tuple(part.shape) for path, part in sorted(parts.items())}
-        if {path: shape[1:] for path, shape in found.items() if shape} != self.shapes:
-            expected = ", ".join(f"{path} {['B', *shape]}" for path, shape in self.shapes.items())
-            given = ", ".join(f"{path} {list(shape)}" for path, shape in found.items())
-            raise UnsuitableError(
-                f"The model takes a batch of {expected}, but got {given}. Pass states like those it learnt "
-                "from, with a leading batch axis.".replace("'B'", "B")
-            )
+        parts = check_shapes(states, self.shapes)
         if self.tokens:
             index = (parts["states"].long().flatten() - self.tokens.start).clamp(0, len(self.tokens) - 1)
             return nn.functional.one_hot(index, len(self.tokens)).float()
@@ -118,3 +110,17 @@ class StateLayout(nn.Module):
         multiples = sizes / quantum[:, None]
         even = ((multiples - multiples.round()).abs().amax(dim=1) < 1e-3) & (largest <= MAX_LEVELS * quantum)
         self.quantum.copy_((quantum * even).view_as(self.quantum))
+
+
+def check_shapes(states: States, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, torch.Tensor]:
+    """The parts of a batch of states by path, if those and their shapes are the expected ones."""
+    parts = flatten({"states": states})
+    found = {path: tuple(part.shape) for path, part in sorted(parts.items())}
+    if {path: shape[1:] for path, shape in found.items() if shape} != shapes:
+        expected = ", ".join(f"{path} {['B', *shape]}" for path, shape in shapes.items())
+        given = ", ".join(f"{path} {list(shape)}" for path, shape in found.items())
+        raise UnsuitableError(
+            f"The model takes a batch of {expected}, but got {given}. Pass states like those it learnt "
+            "from, with a leading batch axis.".replace("'B'", "B")
+        )
+    return parts

@@ -188,6 +188,7 @@ class DQNConfig(ReplayingConfig):
     round_steps: int = 64
     updates_per_step: float = 0.25
     hidden: int = 128
+    n_step: int = setting(5, "Rewards that a target sums before it trusts Q.", low=1)
     exploration_steps: int = setting(8000, "Steps over which epsilon falls from 1 to its last value.", low=1)
     epsilon: float = setting(0.04, "The last chance of a random action.", high=1)
 
@@ -202,7 +203,10 @@ class DQN(Baseline):
     def arguments(self) -> dict[str, Any]:
         DiscreteActions(self.schema)
         interval = self.config.envs * self.config.round_steps
-        return self.config.replay_arguments() | {"target_update_interval": interval}
+        return self.config.replay_arguments() | {
+            "target_update_interval": interval,
+            "n_steps": self.config.n_step,
+        }
 
     def experience(self, practice: Practice) -> Iterator[Batch]:
         config = self.config  # The library's own schedule would start again with each round.
@@ -220,7 +224,7 @@ class DQN(Baseline):
 
 @dataclass(frozen=True)
 class SACConfig(ReplayingConfig):
-    steps: int = 16_000
+    steps: int = 10_000
     validate_every: int = 250
     round_steps: int = 8
     learning_rate: float = 2e-3

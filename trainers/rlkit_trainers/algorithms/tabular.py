@@ -1,0 +1,122 @@
+"""Planning in the finite MDP that a dataset's counts give."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlkit_data import Dataset
+from rlkit_schemas import Schema
+from rlkit_schemas.fields import nest
+from rlkit_trainers.actions import DiscreteActions
+from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.config import Config, setting
+from rlkit_trainers.networks.states import check_shapes
+from rlkit_trainers.sampling import scan, to_tensors
+from rlkit_trainers.tabular import estimate_mdp, policy_iteration, value_iteration
+from rlkit_trainers.tabular.estimation import state_rows
+
+METHODS = {"value-iteration": value_iteration, "policy-iteration": policy_iteration}
+
+
+@dataclass(frozen=True)
+class TabularConfig(Config):
+    online_only: ClassVar[tuple[str, ...]] = (
+        *("epochs", "updates", "batch_size", "learning_rate", "weight_decay", "schedule"),
+    )
+
+    epochs: int | None = 1
+    validation: float = setting(0.0, "Share of the episodes held out for `evaluate --dataset`.", high=0.9)
+    gamma: float = setting(0.99, "Discount.", high=0.9999)
+    method: str = setting("value-iteration", "Both find the optimum.", choices=tuple(METHODS))
+    caution: float = setting(0.0, "Take this over the square root of its count from each pair's reward.")
+
+
+class Tabular(PolicyAlgorithm):
+    """Count the transitions between discrete states, and plan exactly in the resulting MDP.
+
+    An action that was never logged in a state counts as worse than any that was. In a state that was never
+    logged, the policy takes the first legal action.
+    """
+
+    name = "tabular"
+    config_class = TabularConfig
+    config: TabularConfig
+    objective = None
+    states: torch.Tensor
+
+    def __init__(self, config: TabularConfig, schema: Schema) -> None:
+        super().__init__(config, schema)
+        self.shapes = {path: schema.fields[path].shape for path in sorted(schema.paths("states"))}
+        self._set_table(np.zeros((0, 0), np.int64), np.zeros((1, DiscreteActions(schema).count)))
+
+    def batches(self, dataset: Dataset, seed: int) -> Batches:
+        return _OneBatch(estimate_mdp(dataset, self.config.gamma, self.config.caution)._asdict())
+
+    def update(self, batch: Batch) -> dict[str, torch.Tensor]:
+        solution = METHODS[self.config.method](batch["mdp"], self.config.gamma)
+        unknown = np.full_like(solution.q_values[:1], solution.q_values.min())
+        self._set_table(batch["states"], np.concatenate([solution.q_values, unknown]))
+        logged = (batch["counts"] > 0).mean()
+        scalars = {"states": len(batch["states"]), "logged_pairs": logged, "iterations": solution.iterations}
+        return {name: torch.tensor(value) for name, value in scalars.items()}
+
+    def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
+        return self.q_values[self._find(states)]
+
+    def values(self, states: States) -> torch.Tensor:
+        return self.decide(states, None).amax(dim=1)
+
+    def assess(self, dataset: Dataset) -> dict[str, float]:
+        """`start_value` is what the plan expects of the first states: a hope, and no measurement."""
+        found, values = [], []
+        for rows in scan(dataset, ["states"], batch_size=4096):
+            batch = to_tensors(rows, self.device)
+            found.append(self._find(batch["states"]))
+            values.append(self.q_values[found[-1][batch["step"] == 0]].amax(dim=1))
+        known = (torch.cat(found) >= 0).double().mean()
+        return {"start_value": torch.cat(values).mean().item(), "known_states": known.item()}
+
+    def load_state_dict(self, state_dict: Any, *arguments: Any, **options: Any) -> Any:
+        """The table takes the size of the one that is loaded."""
+        if state_dict.keys() == {"states", "q_values"}:
+            self._set_table(state_dict["states"].cpu().numpy(), state_dict["q_values"].cpu().numpy())
+        return super().load_state_dict(state_dict, *arguments, **options)
+
+    def _set_table(self, states: np.ndarray, q_values: np.ndarray) -> None:
+        """`q_values` has a row for each of `states`, and a last one for all others."""
+        device = self.device if hasattr(self, "states") else None
+        self.register_buffer("states", torch.tensor(states, device=device))
+        self.q_values = nn.Parameter(torch.tensor(q_values, device=device), requires_grad=False)
+        self._rows = {state.tobytes(): row for row, state in enumerate(states)}
+
+    def _find(self, states: States) -> torch.Tensor:
+        """[B]: each state's row, or -1."""
+        parts = check_shapes(states, self.shapes)
+        rows = state_rows(nest({path: part.cpu().numpy() for path, part in parts.items()})["states"])
+        return torch.tensor(
+            [self._rows.get(row.tobytes(), -1) for row in rows], dtype=torch.long, device=self.device
+        )
+
+
+@dataclass(frozen=True)
+class _OneBatch:
+    batch: Batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield self.batch
+
+    def __len__(self) -> int:
+        return 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """There is no place within an epoch to return to."""
+
+
+ALGORITHM = Tabular
