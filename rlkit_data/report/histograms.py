@@ -17,7 +17,7 @@ _ACTION_EPISODES, _ACTION_STEPS = 5000, 2_000_000  # Actions are counted in up t
 
 def of(dataset: Dataset) -> list[dict[str, Any]]:
     table, space = dataset.episodes, dataset.schema.action_space
-    charts = [binned(name, table[name].to_numpy(), "episodes") for name in ("return", "length")]
+    charts = [binned(name, table[name].to_numpy(), "episode") for name in ("return", "length")]
     actions, note = _actions(dataset)
     if len(actions) == 0:
         return charts
@@ -26,7 +26,7 @@ def of(dataset: Dataset) -> list[dict[str, Any]]:
     several = math.prod(dataset.schema.fields["actions"].shape) > 1
     names = [f"actions[{entry}]" if several else "actions" for entry in range(actions.shape[1])]
     return charts + [
-        binned(name, values, "steps", note) for name, values in zip(names, actions.T, strict=True)
+        binned(name, values, "step", note) for name, values in zip(names, actions.T, strict=True)
     ]
 
 
@@ -80,7 +80,7 @@ def _by_action(actions: np.ndarray, space: Discrete, note: str) -> dict[str, Any
     return {
         "title": "actions",
         "note": note,
-        "unit": "steps",
+        "unit": "step",
         "counts": [by_action.get(action, 0) for action in shown],
         "labels": [action_name(space, action) for action in shown],
         "total": len(actions),

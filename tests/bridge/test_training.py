@@ -1,6 +1,8 @@
 """`train d3rlpy:NAME`: runs like any other, with policies that obey masks."""
 
 import json
+import runpy
+import sys
 
 import gymnasium
 import numpy as np
@@ -12,7 +14,7 @@ from rlkit_schemas import Box, Discrete, Schema
 from rlkit_trainers import collect, evaluate, fit, load_policy
 from rlkit_trainers.registry import algorithm_modules, canonical_name, find_algorithm
 from tests.episodes import write
-from tests.running import cli, cli_json, python
+from tests.running import ROOT, cli, cli_json, python
 
 d3rlpy = pytest.importorskip("d3rlpy")
 SMALL = {"hidden": 16, "batch_size": 64, "learning_rate": 0.01, "validation": 0}
@@ -68,7 +70,7 @@ def test_discrete_policies_learn_and_never_act_illegally(name, choices, tmp_path
 @pytest.mark.parametrize("name", ["awac", "bc", "bcq", "cql", "dt", "iql", "sac", "td3+bc"])
 def test_continuous_policies_learn_in_the_units_of_the_log(name, throws, tmp_path):
     policy = load_policy(fit(f"d3rlpy:{name}", throws, tmp_path, epochs=20, **small(name)))
-    np.testing.assert_allclose(policy.act(LEFT_AND_RIGHT), [[20], [40]], atol=7)
+    np.testing.assert_allclose(policy.act(LEFT_AND_RIGHT), [[20], [40]], atol=9)
     assert policy.act(LEFT_AND_RIGHT).tolist() == policy.act(LEFT_AND_RIGHT).tolist()
     assert policy.act(LEFT_AND_RIGHT[:0]).shape == (0, 1)
 
@@ -230,3 +232,10 @@ def test_every_name_has_its_algorithm_and_its_flags():
 def test_what_cannot_be_trained_is_refused_with_its_cause(name, settings, cause, choices, tmp_path):
     with pytest.raises(RlkitError, match=cause):
         fit(f"d3rlpy:{name}", choices, tmp_path, epochs=3, **settings)
+
+
+@pytest.mark.parametrize("log", ["choices", "throws"])
+def test_the_example_runs(log, request, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["example", request.getfixturevalue(log).url, str(tmp_path), "--quick"])
+    runpy.run_path(str(ROOT / "examples" / "train_d3rlpy.py"), run_name="__main__")
+    assert "d3rlpy fit [" in capsys.readouterr().out

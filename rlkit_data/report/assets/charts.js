@@ -10,14 +10,26 @@ function histogram({ title, note, unit, counts, labels, range, total }) {
   const card = make("figure.card", heading(title, note));
   if (range) {
     const columns = counts.map((count, i) =>
-      Object.assign(make("div", bar(count, "height")), { title: `${labels[i]}: ${formatted(count)} ${unit}` }));
+      Object.assign(make("div", bar(count, "height")), { title: `${labels[i]}: ${counted(count, unit)}` }),
+    );
     const [low, high] = range.map(formatted);
-    const axis = counts.length > 1 ? [low, `tallest: ${formatted(most)} ${unit}`, high] : ["", `always ${low}`, ""];
-    card.append(make("div.columns", ...columns), make("div.axis.quiet", ...axis.map((text) => make("span", text))));
+    const axis =
+      counts.length > 1 ? [low, `tallest: ${counted(most, unit)}`, high] : ["", `always ${low}`, ""];
+    card.append(
+      make("div.columns", ...columns),
+      make("div.axis.quiet", ...axis.map((text) => make("span", text))),
+    );
   } else {
-    const share = (count) => Object.assign(
-      make("span.quiet", `${((100 * count) / total).toFixed(1)}%`), { title: `${formatted(count)} ${unit}` });
-    card.append(make("div.rows", ...counts.flatMap((count, i) => [make("span", labels[i]), bar(count, "width"), share(count)])));
+    const share = (count) =>
+      Object.assign(make("span.quiet", `${((100 * count) / total).toFixed(1)}%`), {
+        title: `${counted(count, unit)}`,
+      });
+    card.append(
+      make(
+        "div.rows",
+        ...counts.flatMap((count, i) => [make("span", labels[i]), bar(count, "width"), share(count)]),
+      ),
+    );
   }
   return card;
 }

@@ -28,12 +28,19 @@ function heading(title, note = "") {
 
 /** Fills a description list from [term, description, class] entries. */
 function describe(list, entries) {
-  list.replaceChildren(...entries.flatMap(([term, text, kind = ""]) => [make("dt", term), make(`dd.${kind}`, text)]));
+  list.replaceChildren(
+    ...entries.flatMap(([term, text, kind = ""]) => [make("dt", term), make(`dd.${kind}`, text)]),
+  );
 }
+
+const counted = (count, noun) => `${formatted(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function formatted(value) {
   const size = Math.abs(value);
   if (!Number.isFinite(value)) return String(value);
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(3);
-  return value.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
+  return value.toLocaleString(
+    "en",
+    size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 },
+  );
 }

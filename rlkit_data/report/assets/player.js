@@ -33,10 +33,12 @@ class Player {
     const seek = (step) => this.seek(step);
     let total = 0;
     this.totals = sample.rewards.map((reward) => (total += reward));
-    this.views = [together("div.lines", [
-      line("reward", sample.rewards, sample.frames, seek),
-      line("return so far", this.totals, sample.frames, seek),
-    ])];
+    this.views = [
+      together("div.lines", [
+        line("reward", sample.rewards, sample.frames, seek),
+        line("return so far", this.totals, sample.frames, seek),
+      ]),
+    ];
     byId("rewards").replaceChildren(this.views[0].element);
     byId("sample").value = episode;
     byId("step").max = sample.frames - 1;
@@ -75,7 +77,9 @@ class Player {
     describe(byId("decision"), this.decision(step));
     const { options = [], unlisted } = steps[step] ?? {};
     byId("options").replaceChildren(
-      ...options.map(([name, legal, taken]) => make(`span.${legal ? "" : "illegal"}.${taken ? "taken" : ""}`, name)),
+      ...options.map(([name, legal, taken]) =>
+        make(`span.${legal ? "" : "illegal"}.${taken ? "taken" : ""}`, name),
+      ),
       ...(unlisted ? [make("span.quiet", `and ${formatted(unlisted)} more`)] : []),
     );
     this.views.forEach((view) => view.show(step));

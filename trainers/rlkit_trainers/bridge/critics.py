@@ -20,12 +20,19 @@ from rlkit_trainers.config import setting
 from rlkit_trainers.sampling import distinct_steps, scan
 
 FIELDS = ("states", "actions", "rewards", "terminations", "next_states", "next_action_masks", "action_known")
+REWARD_SCALES = {"discrete": 1.0, "continuous": 0.2}  # A short run reaches small Q-values sooner.
 
 
 @dataclass(frozen=True)
 class CriticConfig(LearnerConfig):
-    updates: int = 5000
-    reward_scale: float = setting(1.0, "The root mean square that rewards are scaled to.", low=1e-6)
+    updates: int = 2000
+    learning_rate: float = 5e-3
+    hidden: int = 64
+    reward_scale: float | None = setting(
+        None,
+        "Rewards are scaled to this root mean square.  [default: 1 if discrete, 0.2 if continuous]",
+        low=1e-6,
+    )
 
 
 class CriticLearner(Learner):
@@ -39,8 +46,9 @@ class CriticLearner(Learner):
 
     def prepare(self, dataset: Dataset) -> None:
         super().prepare(dataset)
+        scale = self.config.reward_scale or REWARD_SCALES[self.kind]
         squares = sum((batch["rewards"].astype(float) ** 2).sum() for batch in scan(dataset, ["rewards"]))
-        self.reward_unit.fill_((math.sqrt(squares / dataset.num_steps) or 1) / self.config.reward_scale)
+        self.reward_unit.fill_((math.sqrt(squares / dataset.num_steps) or 1) / scale)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         return dataset.transitions(**self.loader_options(dataset, seed, FIELDS))

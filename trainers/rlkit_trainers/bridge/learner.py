@@ -27,6 +27,7 @@ class Learner(PolicyAlgorithm):
     d3rlpy sees packed states, discrete actions numbered from 0, and continuous ones from -1 to 1.
 
     Attributes:
+        kind: of the actions, "discrete" or "continuous".
         impl: d3rlpy's object with the losses.
         updates: how many there have been, by which d3rlpy times its target networks.
     """
@@ -39,7 +40,7 @@ class Learner(PolicyAlgorithm):
     def __init__(self, config: settings.LearnerConfig, schema: Schema, **more: Any) -> None:
         super().__init__(config, schema)
         self.layout, self.actions = StateLayout(schema), any_actions(schema)
-        kind = "discrete" if isinstance(self.actions, DiscreteActions) else "continuous"
+        self.kind = kind = "discrete" if isinstance(self.actions, DiscreteActions) else "continuous"
         if (variant := self.variants.present.get(kind)) is None:
             raise UnsuitableError(
                 f"field 'actions' is {kind}, but d3rlpy has this algorithm only for {self.variants} actions. "

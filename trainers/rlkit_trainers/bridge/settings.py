@@ -9,12 +9,17 @@ from d3rlpy.base import LearnableConfig
 from rlkit_trainers.config import Config, setting
 
 SHORT_RUNS = {
-    "tau": 0.02,
-    "initial_temperature": 0.1,
-    "target_update_interval": 100,
-    "n_action_samples": 4,
+    "tau": 0.05,
+    "target_update_interval": 25,
+    "n_action_samples": 2,
     "num_layers": 2,
     "num_heads": 4,
+    # These are weighed against rewards, so they go with `critics.REWARD_SCALES`.
+    "initial_temperature": 0.02,
+    "conservative_weight": 0.02,
+    "alpha_learning_rate": 0.0,
+    "weight_temp": 100.0,
+    "expectile": 0.8,
 }
 """d3rlpy's defaults are for a million updates on a GPU. These take their place."""
 
