@@ -2,8 +2,11 @@
 
 import shutil
 
+import h5py
+
 from rlkit_data import convert
 from tests.battles import logs
+from tests.conversion.played import flat
 from tests.episodes import teacher_episode, write_pickles
 from tests.running import ROOT
 
@@ -22,7 +25,14 @@ def converted_battles(folder):
         convert(folder / "logs", folder / name, workers=1)
 
 
+def foreign_files(folder):
+    with h5py.File(folder / "pendulum.hdf5", "w") as file:
+        file.update(flat())
+    (folder / "steps.csv").write_text("run,x,y,u,reward,done\n1,0.5,2,0,1,0\n1,1.5,3,1,2,1\n2,0,1,1,0,0\n")
+
+
 PAGE_INPUTS = {
+    "importing.md": foreign_files,
     "battles.md": battles,
     "battles-python.md": battles,
     "battles-training.md": converted_battles,
