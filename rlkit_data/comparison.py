@@ -90,7 +90,7 @@ def _described(schema: Schema) -> dict[str, str]:
     described = {"action space": repr(schema.action_space), "schema name": schema.name}
     for path, spec in schema.fields.items():
         described[f"field '{path}'"] = f"{spec}{', optional' if spec.optional else ''}"
-        described[f"feature names of '{path}'"] = spec.feature_names and ", ".join(spec.feature_names)
+        described[f"feature names of '{path}'"] = ", ".join(spec.feature_names or ())
     described |= {f"hint '{name}'": repr(value) for name, value in schema.hints.items()}
     return {name: text for name, text in described.items() if text}
 

@@ -34,7 +34,7 @@ def read(path: Path, options: ReadOptions) -> Items:
         episodes: dict[int, list[re.Match[str]]] = {}
         for name in filter(None, map(_NAME.fullmatch, root.names())):
             episodes.setdefault(int(name[2]), []).append(name)
-        claimed = root.load(["num_episodes"]).get("num_episodes")
+        claimed = root.load(["num_episodes"]).get("num_episodes", 0)
         if not np.array_equal(claimed, len(episodes)):
             raise FormatError(f"it claims {claimed} episodes, but holds {len(episodes):,}. Dump it again.")
         space = exported_space(root.attributes)

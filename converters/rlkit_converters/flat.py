@@ -125,7 +125,8 @@ def _ends(
             raise FormatError(f"'{key}' does not hold numbers. Use only true and false.")
         return as_flags(key, values)
 
-    ends, notes = np.zeros(rows, bool), []
+    ends = np.zeros(rows, bool)
+    notes: list[str] = []
     ends[-1:] = True
     if key := markers["episode"]:
         numbers = column(key)

@@ -25,6 +25,7 @@ SUFFIXES = tuple(suffix + packing for suffix in (".jsonl", ".ndjson") for packin
 MAX_KEYS = 100_000
 _BLOCK_CHARACTERS = 4 << 20
 _SAMPLE_LINES = 20
+_ASIDES = ("#", "//", "```")
 
 
 def sniff(path: Path) -> bool:
@@ -72,10 +73,14 @@ def read(path: Path, options: ReadOptions) -> Items:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in numbered_lines(path) if line.strip())
+    """Without blank lines, comments and Markdown fences."""
+    lines = numbered_lines(path)
+    return ((number, line) for number, line in lines if line.strip() and not line.startswith(_ASIDES))
 
 
 def _record(number: int, line: str) -> dict[str, Any]:
+    if line.lstrip().startswith("["):
+        raise FormatError(f"line {number} starts a JSON list. Put one step or episode on each line instead.")
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:

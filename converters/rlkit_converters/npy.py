@@ -37,7 +37,7 @@ class Member:
         ):  # Others unpack without limit.
             raise FormatError(f"{self._name} is not packed as NumPy packs. Use numpy.savez_compressed.")
         with explained(), warnings.catch_warnings(action="ignore"):
-            self._stream = archive.open(entry)
+            self._stream: Any = archive.open(entry)
             major, _ = np.lib.format.read_magic(self._stream)
             if major > 1 and int.from_bytes(self._stream.peek(4)[:4], "little") > 1 << 16:
                 raise ValueError(f"{self._name} claims a header of over 64 kB")

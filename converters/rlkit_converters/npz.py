@@ -103,7 +103,7 @@ def _mark_splits(arrays: dict[str, Any], rows: int, budget: Budget) -> Items:
 
 def _is_batched(arrays: Mapping[str, Any], states: str, actions: str, renames: Mapping[str, str]) -> bool:
     """Whether the arrays are [episodes, steps, ...]."""
-    shape = getattr(arrays.get(key_for("rewards", arrays, renames)), "shape", ())
+    shape: tuple[int, ...] = getattr(arrays.get(key_for("rewards", arrays, renames)), "shape", ())
     return (
         len(shape) >= 2
         and shape[1] > 1

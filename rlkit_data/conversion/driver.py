@@ -1,6 +1,7 @@
 """The driver of a conversion: it finds the inputs, hands them to workers, and commits once."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -100,10 +101,18 @@ def _run(
     runs = divide(whole.inputs, workers) if whole.inputs else []
     tasks = [dataclasses.replace(whole, inputs=run) for run in runs]
     with progress_bar(len(whole.inputs), "converting", " files") as bar:
+        episodes = itertools.count(1)
+
+        def progress(files: int) -> None:
+            if not files:
+                bar.set_postfix_str(f"{next(episodes):,} episodes", refresh=False)
+            bar.miniters = 0  # Else it is drawn again only after whole files.
+            bar.update(files)
+
         if scheduler:
-            outcomes = engines.run_on_dask(tasks, scheduler, bar.update)
+            outcomes = engines.run_on_dask(tasks, scheduler, progress)
         else:
-            outcomes = engines.run_locally(tasks, workers, bar.update)
+            outcomes = engines.run_locally(tasks, workers, progress)
     schema = whole.schema
     segments: list[Segment] = []
     for task, outcome in zip(tasks, outcomes, strict=True):

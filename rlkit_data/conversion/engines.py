@@ -1,13 +1,12 @@
 """Where tasks run: in this process, in local processes, or on a Dask cluster. Outcomes come in task order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import as_completed
 
-from rlkit_data.conversion.tasks import Outcome, Task
+from rlkit_data.conversion.tasks import Outcome, Progress, Task
 from rlkit_data.errors import RlkitError, require
 from rlkit_data.processes import process_pool
 
-Progress = Callable[[int], object]
 _CONNECT_SECONDS = 10
 # glibc would return each segment's memory to the system, and fault it in again for the next.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(1 << 30)) | {

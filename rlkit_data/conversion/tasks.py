@@ -1,9 +1,8 @@
 """A task: a run of inputs that one worker turns into segments."""
 
 import hashlib
-import multiprocessing
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -12,9 +11,7 @@ import numpy as np
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.conversion.reading import Settings, admit, read_input
 from rlkit_data.converter import Note, Rejected
-from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
-from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import SegmentLine
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment import Source
@@ -24,9 +21,9 @@ from rlkit_schemas import Schema
 
 _MOST_FILES = 1024  # Small files can be slow ones, and progress is reported by task.
 _WORTH_A_PROCESS = 16 << 20, 100  # bytes or files
-_WORTH_A_BAR = 4 << 20
 
-Item = Episode | Rejected | Note
+Progress = Callable[[int], object]
+"""Is told how many more inputs are done, and 0 for each episode, as one input may take long."""
 
 
 @dataclass
@@ -47,7 +44,7 @@ class Task:
     storage: Storage
     writer: str
 
-    def run(self, progress: Callable[[int], object] = int) -> Outcome:
+    def run(self, progress: Progress = int) -> Outcome:
         outcome, segments = Outcome(self.schema), SegmentWriter(self.storage, self.writer)
         for found in self.inputs:
             try:
@@ -55,17 +52,18 @@ class Task:
             except OSError as error:
                 outcome.rejected.append(unreadable(found.name, error))
             else:
-                self._convert(found, source, segments, outcome)
+                self._convert(found, source, segments, outcome, progress)
             progress(1)
         outcome.segments = segments.finish()
         return outcome
 
-    def _convert(self, found: Input, source: Source, segments: SegmentWriter, outcome: Outcome) -> None:
+    def _convert(
+        self, found: Input, source: Source, segments: SegmentWriter, outcome: Outcome, progress: Progress
+    ) -> None:
         notes: dict[str, int] = {}
         misfits: list[Rejected] = []
         number = landed = 0
-        items = read_input(found, self.settings)
-        for item in _shown(items, found.name) if found.size >= _WORTH_A_BAR else items:
+        for item in read_input(found, self.settings):
             if isinstance(item, Note):
                 notes[item.text] = 1
                 continue
@@ -82,23 +80,12 @@ class Task:
                         Rejected(f"{found.name}#{item.metadata.get('member', number)}", str(error))
                     )
             number += 1
+            progress(0)
         if len(misfits) == number and len({misfit.reason for misfit in misfits}) == 1:
             misfits = [Rejected(found.name, misfits[0].reason)]
         outcome.rejected += dict.fromkeys(misfits)
         if landed or not number:
             outcome.notes.update(notes)
-
-
-def _shown(items: Iterator[Item], name: str) -> Iterator[Item]:
-    """One large input would else leave the bar of files standing still."""
-    if multiprocessing.parent_process() is not None:
-        yield from items
-        return
-    with progress_bar(None, name, " episodes") as bar:
-        bar.leave = False
-        for item in items:
-            bar.update(isinstance(item, Episode))
-            yield item
 
 
 def divide(inputs: Sequence[Input], workers: int) -> list[Sequence[Input]]:

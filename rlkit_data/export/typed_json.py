@@ -9,6 +9,7 @@ import base64
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from rlkit_data.errors import FormatError
 from rlkit_data.store import irregular
 
-_NUMERIC = {
+_NUMERIC: dict[Any, str] = {
     np.dtype(name): name
     for name in (
         "bool",
@@ -27,7 +28,7 @@ _NUMERIC = {
     )
 }
 _NUMERIC_TAG = re.compile(rf"\$({'|'.join(_NUMERIC.values())})(?:\[([0-9,]*)\])?")
-_READERS = {
+_READERS: dict[str, Callable[[Any], Any]] = {
     "$tuple": tuple,
     "$dict": dict,
     "$float": float,

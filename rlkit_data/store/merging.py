@@ -60,7 +60,7 @@ def merge(
     if not any(inputs):
         raise RlkitError(f"There are no episodes to merge into {storage.url}. Give a dataset that has some.")
     start = Snapshot.latest(storage)
-    schema = _joint_schema(inputs, start and start.manifest.schema, cast)
+    schema = _joint_schema(inputs, start.manifest.schema if start else None, cast)
     seen = _Seen(start)
     present = copies = 0
     total = sum(map(len, inputs))

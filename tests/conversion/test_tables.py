@@ -193,13 +193,16 @@ def test_a_bad_row_is_named_by_its_line(tmp_path, rows, cause):
         ("obs,action,reward\n[1 ... 2],0,1\n", "was shortened"),
         ("obs,action,reward\n1,0,\n", "column 'reward' has no values"),
         ('{"obs": 1, "action": 0}\n{"obs": 1,\n{"obs": 1, "action": 0}\n', "line 2 is not JSON"),
-        ('{"obs": 1, "action": 0}\n' + "[" * 10**5 + "\n", "line 2 is not JSON"),
+        ('{"obs": 1, "action": 0}\n' + '{"a":' * 10**5 + "\n", "line 2 is not JSON"),
+        ('[{"obs": 1, "action": 0}]', "line 1 starts a JSON list"),
+        ('{"obs": [1], "action": 0}\n{"obs": [null], "action": 0}\n', "line 2: 'states' is not all numbers"),
+        ('{"obs": [1], "action": 0}\n{"obs": [1, 2], "action": 0}\n', "line 2: 'states' has the shape (2,)"),
         ('{"obs": 1, "action": 0}\n{"obs": 1, "act', "the last line is cut off"),
     ],
     ids=lambda value: value[:30],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, cause):
-    assert cause in refusal(written(tmp_path, text, "f.jsonl" if text[0] == "{" else "f.csv"), "--strict")
+    assert cause in refusal(written(tmp_path, text, "f.jsonl" if text[0] in "{[" else "f.csv"), "--strict")
 
 
 def test_tables_that_are_not_steps_stay_strays(tmp_path):

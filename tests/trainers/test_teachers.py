@@ -207,10 +207,11 @@ def test_discrete_sac_finds_the_way_from_random_walks(corridor, tmp_path):
 
 
 @pytest.mark.parametrize(("conservatism", "action"), [(0, 0), (2, 1)])
-def test_conservatism_keeps_to_a_costly_logged_action_over_an_unknown_one(conservatism, action, tmp_path):
-    log = write(tmp_path / "data", [{"states": np.zeros((9, 1)), "actions": [1] * 8, "rewards": [-1.0] * 8}])
+def test_conservatism_keeps_to_the_common_action_over_a_rare_lucky_one(conservatism, action, tmp_path):
+    steps = {"states": np.zeros((9, 1)), "actions": [0] + [1] * 7, "rewards": [0.5] + [0] * 7}
+    log = write(tmp_path / "data", [steps])
     settings = {"gamma": 0, "hidden": 4, "learning_rate": 0.02, "conservatism": conservatism}
-    run = fit("discrete-sac", log, tmp_path / "run", epochs=100, validation=0, **settings)
+    run = fit("discrete-sac", log, tmp_path / "run", epochs=50, validation=0, **settings)
     assert load_policy(run).act(np.zeros((1, 1))).tolist() == [action]
 
 

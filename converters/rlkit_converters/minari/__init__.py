@@ -72,7 +72,8 @@ def _episode(
 
 def _trimmed(key: str, value: Any, length: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """The steps; and as metadata the rows of the final state, and infos that only some steps have."""
-    steps, finals, others = {}, {}, {}
+    steps, finals = {}, {}
+    others: dict[str, Any] = {}
     for path, rows in flatten({key: value}).items():
         if step_count(rows) == length + 1:
             steps[path], finals[path] = rows[:-1], rows[-1]

@@ -118,7 +118,8 @@ def action_space(space: Space | None) -> ActionSpace | None:
         return None
     leaves = space.leaves()
     if all(leaf.counts for leaf in leaves):
-        starts, counts = (sum((getattr(leaf, key) for leaf in leaves), ()) for key in ("start", "counts"))
+        starts = [start for leaf in leaves for start in leaf.start]
+        counts = [count for leaf in leaves for count in leaf.counts]
         if len(counts) == 1:
             return Discrete(counts[0], starts[0])
         if len(space.shape) < 2 and min(starts) >= 0:

@@ -85,7 +85,7 @@ class Arrangement:
         return Rows(values, present, block.places)
 
     def _add_field(self, name: str, columns: list[list[str]], plan: Plan) -> None:
-        """Several columns are stacked into a vector, or are the entries of a dict if one is more than that."""
+        """Several columns make a vector, or a dict if one of them holds more than a number."""
         (field,) = flatten({name: None})
         paths = [path for column in columns for path in column]
         flat = not any("/" in path for path in paths)

@@ -9,6 +9,7 @@ import numpy as np
 from rlkit_converters.records import read_episode
 from rlkit_converters.tables.arrangement import REQUIRED, Arrangement, Rows
 from rlkit_converters.tables.names import NUMERIC
+from rlkit_data.arrays import as_numeric
 from rlkit_data.converter import Note
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS, Episode
 from rlkit_data.errors import FormatError
@@ -48,7 +49,7 @@ class Assembly:
 
     def _steps(self, path: str, rows: Rows, length: int) -> Any:
         """None for a field that this episode lacks. Only the states keep a row beyond `length`."""
-        name, values, present = root(path), rows.values[path], rows.present[path].all(axis=1)
+        name, values, present = root(path), rows.values[path], np.asarray(rows.present[path].all(axis=1))
         if name == "final_state":
             return values[-1] if present[-1] else None
         if name in END_FLAGS and values.dtype != object:
@@ -63,7 +64,16 @@ class Assembly:
             if name in REQUIRED or (present.any() and not lacks_only_last):
                 raise self._gap(path, rows)
             return None
+        if name in NUMERIC and values.dtype == object:
+            self._check_numbers(name, values[:count], rows.places)
         return values[:count].tolist() if values.dtype == object else values[:count]
+
+    def _check_numbers(self, name: str, values: np.ndarray, places: np.ndarray) -> None:
+        shapes = [getattr(as_numeric(value), "shape", None) for value in values]
+        for shape, place in zip(shapes, places, strict=False):
+            if shape is None or shape != shapes[0]:
+                cause = "is not all numbers" if shape is None else f"has the shape {shape}, not {shapes[0]}"
+                raise FormatError(f"{self.unit} {place}: '{name}' {cause}. Correct the cell.")
 
     def _gap(self, path: str, rows: Rows) -> FormatError:
         row, column = np.argwhere(~rows.present[path])[0]

@@ -92,7 +92,7 @@ def are_counts(values: Any) -> bool:
 
 def unfolded(block: Block, numeric: Collection[str], unit: str) -> Block:
     """In the columns that must be numeric, lists written as text are parsed, and dicts become paths."""
-    columns = {}
+    columns: dict[str, Cells] = {}
     for path, cells in block.columns.items():
         if root(path) in numeric and isinstance(cells.values, list):
             places = block.places[cells.present].tolist()
@@ -123,7 +123,8 @@ def _by_path(path: str, cells: Cells, depth: int) -> dict[str, Cells]:
         return {path: cells} if cells.values else {}
     if depth > MAX_NESTING:
         raise FormatError(f"column '{root(path)}' is nested over {MAX_NESTING} deep. Flatten it.")
-    dicts, columns = [value if isinstance(value, dict) else {} for value in cells.values], {}
+    dicts = [value if isinstance(value, dict) else {} for value in cells.values]
+    columns: dict[str, Cells] = {}
     for key in dict.fromkeys(key for value in dicts for key in value):
         inner, present = Cells.of([value.get(key) for value in dicts]), cells.present.copy()
         present[cells.present] = inner.present

@@ -37,6 +37,7 @@ class TransformerConfig(LearnerConfig):
 class Transformer(Learner):
     config_class = TransformerConfig
     config: TransformerConfig
+    context: int
     target_return: torch.Tensor
     return_unit: torch.Tensor
 

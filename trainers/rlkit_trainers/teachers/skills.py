@@ -23,7 +23,6 @@ from rlkit_trainers.teachers.teacher import Teacher
 
 @dataclass(frozen=True)
 class SkillsConfig(SACConfig):
-    steps: int = 16_000
     validate_every: int = 1000
     gamma: float = 0.9
     skill_gamma: float = setting(0.5, "Discount of the low level, within a skill.", high=1)

@@ -10,8 +10,10 @@ from typing import Self
 
 import numpy as np
 
-MAX_ORDER, MAX_LAG = 3, 100
+MAX_ORDER, MAX_LAG = 6, 100
 _FALSE_FINDING = 0.005  # How often independent rows are taken for dependent.
+_NEAR = 3  # Lags at which dependence is believed on the evidence of one alone.
+_PENALTY = 5  # What a further lag must add to twice the log-likelihood: between AIC and BIC.
 _BOUND = 1e12  # On a standardised value, so that its square fits a float32.
 _CALM = 4  # Standard deviations within which a forecast follows the process.
 
@@ -102,9 +104,9 @@ def _significant(unit: np.ndarray, lags: int) -> np.ndarray:
 
 
 def _autoregressions(standard: np.ndarray) -> np.ndarray:
-    """[order, d], by Levinson's recursion. If rows depend at all, each column has the order that BIC prefers."""
+    """[order, d], by Levinson's recursion. If rows depend at all, each column has the order that pays."""
     unit = _normalised(standard)
-    if not _significant(unit, MAX_ORDER).any():
+    if not _significant(unit, _NEAR).any():
         return np.zeros((0, unit.shape[1]))
     found = _autocorrelations(unit, MAX_ORDER).astype(float)
     weights, variance = np.zeros((MAX_ORDER, unit.shape[1])), np.ones(unit.shape[1])
@@ -113,7 +115,7 @@ def _autoregressions(standard: np.ndarray) -> np.ndarray:
         partial = (found[order + 1] - (weights[:order] * found[order:0:-1]).sum(axis=0)) / variance
         weights[:order] -= partial * weights[:order][::-1]
         weights[order], variance = partial, np.maximum(variance * (1 - partial**2), 1e-9)
-        penalised = np.log(variance) + order * np.log(len(unit) * unit.shape[1]) / len(unit)
+        penalised = np.log(variance) + order * _PENALTY / len(unit)
         best, lowest = np.where(penalised < lowest, weights, best), np.minimum(penalised, lowest)
     best[:, np.isnan(standard).mean(axis=0) > 0.1] = 0  # Their past is too often missing to forecast from.
     return best[: np.flatnonzero(best.any(axis=1)).max(initial=-1) + 1]
@@ -123,7 +125,7 @@ def memory(errors: np.ndarray) -> int:
     """The longest lag at which rows [N, d], or their sizes, still depend on each other; 0 if at none."""
     unit, lags = _normalised(errors), min(MAX_LAG, len(errors) // 10)
     found = _significant(unit, lags) | _significant(_normalised(np.minimum(np.abs(unit), 3)), lags)
-    return int(np.flatnonzero(found).max(initial=-1)) + 1
+    return int(np.flatnonzero(found if found.sum() > 1 else found[:_NEAR]).max(initial=-1)) + 1
 
 
 def lag_one(standard: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ def fit_chart(
     pool = detector.whitening.fill(errors[~in_reference])
 
     lag, short = memory(errors), len(pool) < ENOUGH_RUNS * arl0
-    block = max(min(5 * lag, len(pool) // 10), 5) if lag or short or forecast.order else 1
+    block = max(min(5 * max(lag, forecast.order), len(pool) // 10), 5) if lag or short or forecast.order else 1
     runs = _default_runs(arl0, design, rows.shape[1]) if runs is None else runs
     check_range("runs", runs, 10, int(MAX_STREAM / arl0))
     order = shuffled_blocks(

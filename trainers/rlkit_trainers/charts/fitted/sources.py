@@ -47,28 +47,28 @@ def open_source(rows: Any) -> Source:
     lengths = {len(column) for column in cells.values()}
     if len(lengths) != 1:
         raise FormatError("The rows need at least one column, and all of the same length.")
+    count = lengths.pop()
     problems = {name: found for name, column in cells.items() if (found := _stray_text(name, column))}
 
     def read(names: Sequence[str]) -> Iterator[Cells]:
-        yield _finite({name: cells[name] for name in names}, lambda row: f"Row {row}")
+        yield _finite({name: cells[name] for name in names}, "Row", range(count))
 
-    return Source("The table", list(cells), named, lengths.pop(), [], problems, read)
+    return Source("The table", list(cells), named, count, [], problems, read)
 
 
 def _open_file(path: str | os.PathLike[str]) -> Source:
     from rlkit_data.delimited import open_table  # Rows in memory need not wait for polars.
 
-    table = open_table(path)
+    table, label = open_table(path), os.fspath(path)
     problems = {name: column.problem or "" for name, column in table.columns.items() if column.numbers}
     problems = {name: problem for name, problem in problems.items() if problem}
 
     def read(names: Sequence[str]) -> Iterator[Cells]:
-        for frame, lines in table.batches(list(names)):
-            cells = {name: _column(frame[name]) for name in names}
-            yield _finite(cells, lambda row, lines=lines: f"{os.fspath(path)}: line {lines[row]}")  # type: ignore[misc]
+        for part in table.batches(list(names)):
+            yield _finite({name: _column(part.frame[name]) for name in names}, f"{label}: line", part.lines)
 
     return Source(
-        os.fspath(path), list(table.names), table.has_header, table.num_rows, table.notes, problems, read
+        label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read
     )
 
 
@@ -110,11 +110,11 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _finite(cells: Cells, where: Callable[[int], str]) -> Cells:
+def _finite(cells: Cells, where: str, numbers: Sequence[int] | np.ndarray) -> Cells:
     for name, column in cells.items():
         if column.dtype != object and np.isinf(column).any():
             row = int(np.isinf(column).argmax())
             raise FormatError(
-                f"{where(row)}, column {name!r}: {column[row]} is not finite. Correct or empty the cell."
+                f"{where} {numbers[row]}, column {name!r}: {column[row]} is not finite. Correct or empty the cell."
             )
     return cells

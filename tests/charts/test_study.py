@@ -1,0 +1,65 @@
+import runpy
+
+import polars as pl
+import pytest
+from PIL import Image
+
+from tests.running import ROOT, cli, cli_json
+
+SMALL = ["--arl0", 25, "--trees", 10, "--variables", 3, "--windows", "3,10,17", "--workers", 1]
+
+
+def test_one_command_does_every_step_and_a_second_reuses_them(tmp_path):
+    command = ["chart", "study", "--quick", "-o", tmp_path / "study", *SMALL, "--learner", "lightgbm"]
+    charts = [row["chart"] for row in cli_json(*command)["charts"]]
+    assert charts == ["window 3", "window 10", "window 17", "any window", "MEWMA", "T2", "lightgbm"]
+    results = tmp_path / "study" / "results"
+    arl1 = pl.read_csv(results / "arl1.csv")
+    assert len(arl1) == (2 * 8 + 3) * 2 * len(charts)
+    assert set(arl1["runs"] + arl1["dropped"]) == {10}
+    assert arl1.filter(fault="II", size=9, state="zero", chart="window 17")["arl"].item() == 17
+    shares = pl.read_csv(results / "choices.csv").filter(pl.col("rows_since_fault") > -40)
+    assert shares.group_by("chart", "rows_since_fault").agg(pl.sum("share"))["share"].round(2).unique().item() == 1
+    assert all(Image.open(results / name).width > 500 for name in ("arl.png", "choices.png"))
+
+    earlier = [tmp_path / "study" / name for name in ("limits", "log.rlkit", "policies/lightgbm")]
+    stamps = [path.stat().st_mtime_ns for path in earlier]
+    assert "any window" in cli(*command).stdout
+    assert stamps == [path.stat().st_mtime_ns for path in earlier]
+    assert pl.read_csv(results / "arl1.csv").equals(arl1)
+    assert "holds limits for seed 0, not 1" in cli(*command, "--seed", 1, status=1).stderr
+
+
+def test_each_step_is_a_command(tmp_path):
+    limits, log, policy = (tmp_path / name for name in ("limits", "log", "mine"))
+    found = cli_json("chart", "calibrate", "-o", limits, *SMALL, "--runs", 30, "--process", "two-mode")
+    assert 0.5 < found["window 17"]["limit"] < found["window 3"]["limit"] < 1
+    assert cli_json("chart", "log", limits, "-o", log, "--episodes", 16)["episodes"] == 16
+    assert "exists" in cli("chart", "log", limits, "-o", log, status=1).stderr
+    cli("chart", "train", "lightgbm", log, "-o", policy)
+    runs = ["--in-control-runs", 10, "--shifted-runs", 2]
+    assert "mine" in cli("chart", "evaluate", limits, policy, "-o", tmp_path / "results", *runs).stdout
+    assert "has no policy.json" in cli("chart", "evaluate", limits, log, "-o", tmp_path / "more", status=1).stderr
+
+
+@pytest.mark.parametrize("command", [["study", "--quick"], ["calibrate", "--overwrite"]])
+def test_a_folder_of_other_files_is_left_alone(tmp_path, command):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "did not write it" in cli("chart", *command, "-o", tmp_path, status=1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("flags", [["--learner", "pg/mlp"], ["--arl0", "nan"], ["--windows", "1"]])
+def test_a_wrong_setting_stops_a_study_before_it_starts(tmp_path, flags):
+    assert "Error" in cli("chart", "study", "-o", tmp_path / "study", *flags, status=1).stderr
+    assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.filterwarnings("ignore::rlkit_trainers.charts.ReferenceWarning")
+@pytest.mark.parametrize(
+    ("example", "expected"),
+    [("chart_d3rlpy", "d3rlpy CQL"), ("chart_monitor", "look at flow"), ("tennessee_eastman", "| column_3 |")],
+)
+def test_examples_run(example, expected, capsys):
+    runpy.run_path(ROOT / "examples" / f"{example}.py")["main"](["--quick"])
+    assert expected in capsys.readouterr().out
