@@ -40,7 +40,9 @@ def learn_and_score(dataset: Dataset, updates: int) -> None:
     train, held_out = dataset.split(0.7, 0.3, seed=0)
     d3rlpy.seed(0)
     # A choice changes nothing that follows, so there is nothing to discount.
-    algorithm = d3rlpy.algos.DiscreteCQLConfig(gamma=0, alpha=0.05, learning_rate=1e-3, batch_size=256).create()
+    algorithm = d3rlpy.algos.DiscreteCQLConfig(
+        gamma=0, alpha=0.05, learning_rate=1e-3, batch_size=256
+    ).create()
     quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
     algorithm.fit(train.to_d3rlpy(seed=0), n_steps=updates, n_steps_per_epoch=updates, **quiet)
 
@@ -52,21 +54,29 @@ def learn_and_score(dataset: Dataset, updates: int) -> None:
         delays = log.run_lengths(rule) - log.leads
         calm = (log.leads + np.minimum(delays, 0)).sum() / max((delays <= 0).sum(), 1)
         true = delays[(log.faults != "none") & (delays > 0)]
-        print(f"{name:12} {calm:21.0f} {np.isfinite(true).mean():14.0%} {true[np.isfinite(true)].mean():18.1f}")
+        print(
+            f"{name:12} {calm:21.0f} {np.isfinite(true).mean():14.0%} {true[np.isfinite(true)].mean():18.1f}"
+        )
     print("These false-alarm rates differ. `rlkit-data chart evaluate` compares rules at the same one.")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("log", nargs="?", help="a dataset that `rlkit-data chart log` wrote")
     parser.add_argument("--updates", type=int, default=2000)
-    parser.add_argument("--quick", action="store_true", help="train briefly; without LOG, on a small one made here")
+    parser.add_argument(
+        "--quick", action="store_true", help="train briefly; without LOG, on a small one made here"
+    )
     options = parser.parse_args(arguments)
     if options.log is not None:
         learn_and_score(load_dataset(options.log), 30 if options.quick else options.updates)
     elif options.quick:
         with tempfile.TemporaryDirectory() as folder:
-            limits = charts.calibrate(Path(folder, "limits"), arl0=50, runs=30, design=charts.Design(trees=20))
+            limits = charts.calibrate(
+                Path(folder, "limits"), arl0=50, runs=30, design=charts.Design(trees=20)
+            )
             learn_and_score(charts.log(limits, Path(folder, "log.rlkit"), episodes=40), 30)
     else:
         parser.error("Give a log, or --quick.")

@@ -1,4 +1,4 @@
-"""Fit a chart to a file of in-control rows, and then watch another one row at a time, as a live feed would come.
+"""Fit a chart to a file of in-control rows, and watch another one row at a time, like a live feed.
 
 python examples/chart_monitor.py REFERENCE.csv STREAM.csv
 """
@@ -34,9 +34,13 @@ def watch(reference: Path, stream: Path, run: Path, runs: int | None) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("files", type=Path, nargs="*", help="the reference and the stream")
-    parser.add_argument("--quick", action="store_true", help="calibrate briefly; without files, on some made here")
+    parser.add_argument(
+        "--quick", action="store_true", help="calibrate briefly; without files, on some made here"
+    )
     options = parser.parse_args(arguments)
     if len(options.files) != 2 and (options.files or not options.quick):
         parser.error("Give a reference and a stream, or --quick.")

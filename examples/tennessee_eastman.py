@@ -1,9 +1,9 @@
-"""Fit a chart to the Tennessee Eastman plant's normal run, and report its delay and false alarms on each fault.
+"""Fit a chart to the Tennessee Eastman plant's normal run, and report each fault's delay and false alarms.
 
     python examples/tennessee_eastman.py FOLDER
 
 FOLDER holds d00_te.dat and fault files such as d01_te.dat, simulated by Braatz's group at the University of
-Illinois: github.com/camaramm/tennessee-eastman-profBraatz. With --quick, the script makes small files instead.
+Illinois: github.com/camaramm/tennessee-eastman-profBraatz. With --quick, it makes small files instead.
 """
 
 import argparse
@@ -34,7 +34,9 @@ def report(folder: Path, arl0: float, runs: int | None, pictures: Path | None) -
     for file in sorted(set(folder.glob("d*_te.dat")) - {folder / "d00_te.dat"}):
         found = chart.monitor(file)
         true = [alarm for alarm in found.alarms if alarm.row >= ONSET]
-        cells = [true[0].row - ONSET + 1, true[0].statistic, ", ".join(true[0].variables)] if true else ["-"] * 3
+        cells = (
+            [true[0].row - ONSET + 1, true[0].statistic, ", ".join(true[0].variables)] if true else ["-"] * 3
+        )
         row = [file.name, len(found.alarms) - len(true), *cells, len(true[1:])]
         print("| " + " | ".join(map(str, row)) + " |")
         if pictures:
@@ -43,7 +45,9 @@ def report(folder: Path, arl0: float, runs: int | None, pictures: Path | None) -
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--arl0", type=float, default=200)
     parser.add_argument("--pictures", type=Path, help="a folder to draw each chart into")

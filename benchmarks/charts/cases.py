@@ -44,7 +44,12 @@ def main():
     for name in ("sd_times_2", "stuck_sensor"):
         report(name.replace("_", " "), trial.under(OTHER_FAULTS[name], options.runs, ("zero",)).values())
 
-    settings = {"runs": options.runs, "process": Process("two-mode"), "seed": SEED, "workers": options.workers}
+    settings = {
+        "runs": options.runs,
+        "process": Process("two-mode"),
+        "seed": SEED,
+        "workers": options.workers,
+    }
     trial = trial_of(calibrate(options.study / "two-mode", **settings), options.study)
     report("two-mode turns normal", trial.under(Fault("shape"), options.runs, ("zero",)).values())
 

@@ -17,7 +17,9 @@ from benchmarks.reporting import row, table
 def main():
     table("command", "seconds", "CPU seconds")
     with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(f"{folder}/reference.csv", np.random.default_rng(0).standard_normal((5000, 10)), delimiter=",")
+        np.savetxt(
+            f"{folder}/reference.csv", np.random.default_rng(0).standard_normal((5000, 10)), delimiter=","
+        )
         for command in ("study --quick -o quick", "fit reference.csv -o chart", "study -o default"):
             start, before = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             program = [sys.executable, "-m", "rlkit_data", "chart", *command.split()]

@@ -28,7 +28,9 @@ PROCESSES = {
     "skewed (lognormal), 5": lambda rows, random: np.exp(0.7 * random.standard_normal((rows, 5))),
     "heavy tails (t3), 5": lambda rows, random: random.standard_t(3, (rows, 5)),
     "constant, counts, gaps, 6": _mixed,
-    "AR(1) of 0.8, 5": lambda rows, random: _filtered(random.standard_normal((rows + 500, 5)), [1], [1, -0.8]),
+    "AR(1) of 0.8, 5": lambda rows, random: _filtered(
+        random.standard_normal((rows + 500, 5)), [1], [1, -0.8]
+    ),
     "ARMA(1, 1), 5": lambda rows, random: _filtered(
         random.standard_normal((rows + 500, 5)) @ _mixing(5), [1, -0.5], [1, -0.9]
     ),

@@ -33,7 +33,14 @@ def main():
                 seconds(Detector(reference, Design(forest=forest, backend=backend)), windows[:count])
                 for backend, count in (("compiled", 200), ("sklearn", 5), ("lightgbm", 3))
             )
-            row(forest, size, f"{ours * 1e3:.2f}", f"{sklearn * 1e3:.0f}", f"{sklearn / ours:.0f}", f"{lightgbm * 1e3:.0f}")
+            row(
+                forest,
+                size,
+                f"{ours * 1e3:.2f}",
+                f"{sklearn * 1e3:.0f}",
+                f"{sklearn / ours:.0f}",
+                f"{lightgbm * 1e3:.0f}",
+            )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,13 +31,10 @@ class Member:
 
     def __init__(self, archive: zipfile.ZipFile, entry: zipfile.ZipInfo, budget: Budget) -> None:
         self._name, self._budget = f"'{entry.filename.removesuffix('.npy')}'", budget
-        if entry.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):  # Others unpack without limit.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Others unpack unbounded.
             raise FormatError(f"{self._name} is not packed as NumPy packs. Use numpy.savez_compressed.")
         with explained(), warnings.catch_warnings(action="ignore"):
-            self._stream: Any = archive.open(entry)
+            self._stream = cast(zipfile.ZipExtFile, archive.open(entry))
             major, _ = np.lib.format.read_magic(self._stream)
             if major > 1 and int.from_bytes(self._stream.peek(4)[:4], "little") > 1 << 16:
                 raise ValueError(f"{self._name} claims a header of over 64 kB")

@@ -38,8 +38,10 @@ def wrap(env: Any, open_recorder: Callable[[Schema], Recorder], options: Options
         raise RlkitError(
             f"A {type(env).__name__} cannot be recorded. Pass what gymnasium.make or make_vec returns."
         )
-    wrapper = RecordVectorEpisodes if isinstance(env, VectorEnv) else RecordEpisodes
-    return wrapper(env, _Episodes(env, open_recorder, options))
+    episodes = _Episodes(env, open_recorder, options)
+    return (
+        RecordVectorEpisodes(env, episodes) if isinstance(env, VectorEnv) else RecordEpisodes(env, episodes)
+    )
 
 
 class _Episodes:

@@ -17,7 +17,9 @@ def table(count, seed):
     random = np.random.default_rng(seed)
     return pl.DataFrame(
         {
-            "time": [f"2024-03-{1 + row // 1440:02} {row // 60 % 24:02}:{row % 60:02}" for row in range(count)],
+            "time": [
+                f"2024-03-{1 + row // 1440:02} {row // 60 % 24:02}:{row % 60:02}" for row in range(count)
+            ],
             "sample": np.arange(count),
             "heat $x^$": random.normal(80, 2, count).round(2),
             "=flow": random.normal(5, 0.5, count).round(3),
@@ -39,7 +41,10 @@ STREAM = table(40, 1).with_columns(pl.col("=flow") + 9 * (pl.col("sample") == 25
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
     result = cli("chart", "fit", saved(table(3600, 0), folder / "reference.csv"), "-o", folder / "run", *FAST)
-    assert "counters or labels: 'time', 'sample', 'lot'" in result.stderr and "categories: 'line'" in result.stderr
+    assert (
+        "counters or labels: 'time', 'sample', 'lot'" in result.stderr
+        and "categories: 'line'" in result.stderr
+    )
     assert "warning" not in result.stderr
     return folder / "run"
 
@@ -81,7 +86,9 @@ def test_every_form_of_a_stream_gives_the_same_statistics(run, tmp_path, form):
 
 
 def test_a_reference_from_a_spreadsheet_gives_the_same_chart(run, tmp_path):
-    cli("chart", "fit", spreadsheet(table(3600, 0), tmp_path / "reference.csv"), "-o", tmp_path / "run", *FAST)
+    cli(
+        "chart", "fit", spreadsheet(table(3600, 0), tmp_path / "reference.csv"), "-o", tmp_path / "run", *FAST
+    )
     assert load_chart(tmp_path / "run").control_limits == load_chart(run).control_limits
 
 
@@ -123,7 +130,9 @@ def test_a_stream_that_cannot_be_read_is_refused_with_the_cause(run, tmp_path, f
     ],
 )
 def test_a_reference_that_will_not_do_is_refused_with_the_cause(tmp_path, frame, message):
-    error = cli("chart", "fit", saved(frame, tmp_path / "reference.csv"), "-o", tmp_path / "run", status=1).stderr
+    error = cli(
+        "chart", "fit", saved(frame, tmp_path / "reference.csv"), "-o", tmp_path / "run", status=1
+    ).stderr
     assert "reference.csv" in error and message in error and not (tmp_path / "run").exists()
 
 
@@ -134,7 +143,19 @@ def test_an_array_of_another_width_is_refused(run):
 
 def test_columns_can_be_ignored_and_a_short_file_is_warned_of(tmp_path):
     reference = saved(table(200, 0).with_columns(empty=None), tmp_path / "reference.csv")
-    command = ["chart", "fit", reference, "-o", tmp_path / "run", "--chart", "t2", "--ignore", "line", "--ignore", "lot"]
+    command = [
+        "chart",
+        "fit",
+        reference,
+        "-o",
+        tmp_path / "run",
+        "--chart",
+        "t2",
+        "--ignore",
+        "line",
+        "--ignore",
+        "lot",
+    ]
     found = cli_json(*command)
     assert (found["variables"], list(found["limits"])) == (["heat $x^$", "=flow"], ["T2"])
     assert "pass --overwrite" in cli(*command, status=1).stderr
@@ -145,7 +166,17 @@ def test_columns_can_be_ignored_and_a_short_file_is_warned_of(tmp_path):
 def test_no_file_of_the_users_is_written_over(run, tmp_path):
     stream = saved(STREAM, tmp_path / "stream.csv")
     (tmp_path / "mine.png").write_text("mine")
-    cli("chart", "monitor", run, stream, "--picture", tmp_path / "mine.png", "--alarms", tmp_path / "a.csv", status=1)
+    cli(
+        "chart",
+        "monitor",
+        run,
+        stream,
+        "--picture",
+        tmp_path / "mine.png",
+        "--alarms",
+        tmp_path / "a.csv",
+        status=1,
+    )
     cli("chart", "monitor", run, stream, "--alarms", stream, "--overwrite", status=2)
     cli("chart", "fit", stream, "-o", tmp_path, "--overwrite", status=1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.png", "stream.csv"]
@@ -159,7 +190,7 @@ import sys
 from rlkit_data.cli import main
 main(["chart", "--help"], standalone_mode=False)
 assert "numpy" not in sys.modules
-main(["chart", "fit", {reference!r}, "-o", {output!r}, "--chart", "mewma", "--runs", "20"], standalone_mode=False)
+main(["chart", "fit", {reference!r}, "-o", {output!r}, "--chart=mewma", "--runs=20"], standalone_mode=False)
 main(["chart", "monitor", {output!r}, {str(saved(STREAM, tmp_path / "stream.csv"))!r}], standalone_mode=False)
 from rlkit_trainers import load_chart
 print("torch" in sys.modules)

@@ -13,7 +13,9 @@ from rlkit_trainers.charts.fitted.dependence import Forecast, memory, shuffled_b
 from rlkit_trainers.errors import RunError
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
-pytestmark = pytest.mark.filterwarnings("ignore::rlkit_trainers.charts.ReferenceWarning", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::rlkit_trainers.charts.ReferenceWarning", "error::RuntimeWarning"
+)
 
 
 def rows_of(name, count, seed):
@@ -21,7 +23,9 @@ def rows_of(name, count, seed):
 
 
 def fit(reference, output=None, **settings):
-    return fit_chart(reference, output, **{"design": Design((15,), trees=30), "runs": 40, "workers": 1} | settings)
+    return fit_chart(
+        reference, output, **{"design": Design((15,), trees=30), "runs": 40, "workers": 1} | settings
+    )
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +67,9 @@ def test_only_the_forest_finds_a_stuck_sensor():
 
 @pytest.mark.parametrize("name", ["constant, counts, gaps, 6", "ARMA(1, 1), 5", "policy"])
 def test_one_row_at_a_time_and_a_saved_chart_give_the_same_alarms(name, combined, tmp_path):
-    name, settings = ("normal, 10 variables", {"policy": combined, "design": None}) if name == "policy" else (name, {})
+    name, settings = (
+        ("normal, 10 variables", {"policy": combined, "design": None}) if name == "policy" else (name, {})
+    )
     chart, rows = fit(rows_of(name, 700, 5), tmp_path / "chart", arl0=60, **settings), rows_of(name, 330, 6)
     rows[[63, 100]], rows[300:, 4] = np.nan, rows[300:, 4] + 4
     alarms, loaded = chart.monitor(rows).alarms, load_chart(tmp_path / "chart")
@@ -98,7 +104,8 @@ def test_a_variable_that_never_varied_alarms_when_it_does_but_not_for_its_precis
 def test_units_do_not_matter(offset, scale):
     reference, rows = (rows_of("skewed (lognormal), 5", count, count) for count in (500, 30))
     plain, moved = (
-        fit(reference * b + a, chart="t2").monitor(rows * b + a).statistics["T2"] for a, b in ((0, 1), (offset, scale))
+        fit(reference * b + a, chart="t2").monitor(rows * b + a).statistics["T2"]
+        for a, b in ((0, 1), (offset, scale))
     )
     np.testing.assert_allclose(moved, plain, rtol=0.01)
 
@@ -149,7 +156,9 @@ def test_a_chart_of_the_first_version_still_gives_its_alarms():
     expected = json.loads((FROZEN / "expected.json").read_text())
     found = load_chart(FROZEN / "chart").monitor(expected["rows"])
     assert [alarm.row for alarm in found.alarms] == expected["alarms"]
-    np.testing.assert_allclose([values[9] for values in found.statistics.values()], expected["row 9"], rtol=1e-5)
+    np.testing.assert_allclose(
+        [values[9] for values in found.statistics.values()], expected["row 9"], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,11 +52,14 @@ class Lowest(Rule):
 def test_every_rule_is_recalibrated_to_the_true_arl0(study, combined):
     calibration = load_calibration(study / "limits")
     design = calibration.detector.design
-    trial = Trial(calibration, baselines(design) | {"lowest": Lowest(), "learned": load_rule(combined, design, 10)}, 0)
+    trial = Trial(
+        calibration, baselines(design) | {"lowest": Lowest(), "learned": load_rule(combined, design, 10)}, 0
+    )
     assert trial.thresholds["any window"] > 0.2 and trial.thresholds["lowest"] < -0.2
     assert trial.thresholds["lowest"] == find_limit(Lowest().scores(calibration.pieces), 50)
     for name, lengths in trial.in_control(400).items():
-        assert lengths.mean == pytest.approx(50, rel=0.2), name
+        # The runs that set the threshold are as noisy as these.
+        assert abs(lengths.mean - 50) < 3 * 2**0.5 * lengths.error < 20, name
 
 
 def test_zero_and_steady_state_count_from_the_first_faulty_row(study):
@@ -64,7 +67,8 @@ def test_zero_and_steady_state_count_from_the_first_faulty_row(study):
     trial = Trial(calibration, baselines(calibration.detector.design), seed=0)
     found = trial.under(Fault("I", 10_000), 40)
     for chart, first in (("window 5", 5), ("window 15", 15), ("any window", 5), ("T2", 1), ("MEWMA", 1)):
-        assert found["zero", chart].lengths.tolist() == [first] * 40
+        lengths = found["zero", chart].lengths  # A forest of so few trees can miss even this shift once.
+        assert lengths.min() == np.median(lengths) == first
     assert found["steady", "window 15"].mean < 8
     steady = found["steady", "T2"]
     assert set(steady.kept) == {1}

@@ -52,7 +52,9 @@ def test_the_default_statistic_has_its_known_mean_and_spread(forest, size, shift
     assert found.std() == pytest.approx(deviation, rel=0.25)
 
 
-@pytest.mark.parametrize(("rows", "size", "trees"), [(10, 2, 10), (64, 16, 160), (65, 17, 161), (1500, 32, 400)])
+@pytest.mark.parametrize(
+    ("rows", "size", "trees"), [(10, 2, 10), (64, 16, 160), (65, 17, 161), (1500, 32, 400)]
+)
 def test_values_that_can_be_worked_out(rows, size, trees):
     """A window far off is told from every reference row; one that equals them all, from none."""
     reference = normal(4, rows, 1)
@@ -72,7 +74,9 @@ def test_neighbouring_floats_are_told_apart():
 @pytest.fixture
 def cuml(monkeypatch):
     """No GPU is at hand, so scikit-learn's forest stands in for cuML's, whose interface it shares."""
-    ensemble = types.SimpleNamespace(RandomForestClassifier=lambda n_streams, **rest: RandomForestClassifier(**rest))
+    ensemble = types.SimpleNamespace(
+        RandomForestClassifier=lambda n_streams, **rest: RandomForestClassifier(**rest)
+    )
     monkeypatch.setitem(sys.modules, "cuml", types.ModuleType("cuml"))
     monkeypatch.setitem(sys.modules, "cuml.ensemble", ensemble)
 
@@ -82,7 +86,7 @@ def cuml(monkeypatch):
 def test_every_back_ends_statistic_rises_under_a_shift(backend, forest, cuml):
     design = {"backend": backend, "forest": forest, "trees": 10 if backend == "cuml" else 30}
     reference, windows = normal(5, 150, 3), normal(6, 3, 10, 3)
-    calm, shifted = (statistics(reference, windows + [shift, 0, 0], **design) for shift in (0, 3))
+    calm, shifted = (statistics(reference, np.add(windows, [shift, 0, 0]), **design) for shift in (0, 3))
     assert shifted.min() > calm.max()
     assert statistics(reference, windows[:1], **design) == calm[0]
 

@@ -19,7 +19,10 @@ def test_one_command_does_every_step_and_a_second_reuses_them(tmp_path):
     assert set(arl1["runs"] + arl1["dropped"]) == {10}
     assert arl1.filter(fault="II", size=9, state="zero", chart="window 17")["arl"].item() == 17
     shares = pl.read_csv(results / "choices.csv").filter(pl.col("rows_since_fault") > -40)
-    assert shares.group_by("chart", "rows_since_fault").agg(pl.sum("share"))["share"].round(2).unique().item() == 1
+    assert (
+        shares.group_by("chart", "rows_since_fault").agg(pl.sum("share"))["share"].round(2).unique().item()
+        == 1
+    )
     assert all(Image.open(results / name).width > 500 for name in ("arl.png", "choices.png"))
 
     earlier = [tmp_path / "study" / name for name in ("limits", "log.rlkit", "policies/lightgbm")]
@@ -39,7 +42,10 @@ def test_each_step_is_a_command(tmp_path):
     cli("chart", "train", "lightgbm", log, "-o", policy)
     runs = ["--in-control-runs", 10, "--shifted-runs", 2]
     assert "mine" in cli("chart", "evaluate", limits, policy, "-o", tmp_path / "results", *runs).stdout
-    assert "has no policy.json" in cli("chart", "evaluate", limits, log, "-o", tmp_path / "more", status=1).stderr
+    assert (
+        "has no policy.json"
+        in cli("chart", "evaluate", limits, log, "-o", tmp_path / "more", status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("command", [["study", "--quick"], ["calibrate", "--overwrite"]])
@@ -58,7 +64,11 @@ def test_a_wrong_setting_stops_a_study_before_it_starts(tmp_path, flags):
 @pytest.mark.filterwarnings("ignore::rlkit_trainers.charts.ReferenceWarning")
 @pytest.mark.parametrize(
     ("example", "expected"),
-    [("chart_d3rlpy", "d3rlpy CQL"), ("chart_monitor", "look at flow"), ("tennessee_eastman", "| column_3 |")],
+    [
+        ("chart_d3rlpy", "d3rlpy CQL"),
+        ("chart_monitor", "look at flow"),
+        ("tennessee_eastman", "| column_3 |"),
+    ],
 )
 def test_examples_run(example, expected, capsys):
     runpy.run_path(ROOT / "examples" / f"{example}.py")["main"](["--quick"])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import textwrap
 import typing
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -41,7 +42,9 @@ class _Algorithms(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Algorithms"):  # By name only, as describing them would load torch.
-            formatter.write_text(", ".join(self.list_commands(ctx)))
+            width, names = formatter.width - formatter.current_indent, ", ".join(self.list_commands(ctx))
+            for line in textwrap.wrap(names, width, break_on_hyphens=False):
+                formatter.write_text(line)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         cmd_name = canonical_name(cmd_name)

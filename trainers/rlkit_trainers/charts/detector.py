@@ -105,7 +105,7 @@ class Detector:
     def join(
         self, white: np.ndarray, contrasts: np.ndarray, averages: np.ndarray, age: int = 0
     ) -> np.ndarray:
-        """Like `statistics`, for whitened rows, of charts that have seen `age` rows. Updates MEWMA's `averages`."""
+        """Like `statistics`, for whitened rows that follow `age` others. Updates MEWMA's `averages`."""
         ready = age + np.arange(1, white.shape[1] + 1)[:, None] >= np.array(self.design.windows)
         classical = classical_statistics(np.ascontiguousarray(white), averages, float(self.design.smoothing))
         return np.concatenate([np.where(ready, contrasts, np.nan), classical], axis=2, dtype=np.float32)

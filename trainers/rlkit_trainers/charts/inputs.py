@@ -14,7 +14,7 @@ _GROWN = 16  # Past this age a chart is not told its age, lest it learn when fau
 
 
 def summaries(runs: Runs, choices: Sequence[int], run: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """[N, len(choices) * len(SPANS) + 1]: each statistic's mean excess over each span, and the chart's age."""
+    """[N, len(choices) * len(SPANS) + 1]: each statistic's mean excess over each span, and the age."""
     used, run = np.unique(run, return_inverse=True)
     totals = np.cumsum(_lifted(runs.excess[used][..., choices]), axis=1, dtype=float)
     totals = np.pad(totals, ((0, 0), (1, 0), (0, 0)))
@@ -29,7 +29,7 @@ def observe(inputs: str, runs: Runs, windows: Sequence[int], run: np.ndarray, st
 
     Args:
         inputs: `summaries` gives [N, F], as above. The others give the last max(15, windows) steps, newest
-            last and zeros in front: `rows` [N, L, d]; `distances` [N, L, 3 * windows], with for each window its
+            last and zeros in front: `rows` [N, L, d]; `distances` [N, L, 3 * windows], with each window's
             excess, whether it is ready, and its mean excess over the last 32 rows.
     """
     count = len(windows)

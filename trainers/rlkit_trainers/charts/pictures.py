@@ -115,7 +115,7 @@ def draw_choices(choices: "pl.DataFrame") -> bytes:
     figure = Figure(
         figsize=(3.4 * columns + 1.3, 2.4 * math.ceil(len(charts) / columns) + 0.6), layout="constrained"
     )
-    handles = {}
+    handles: dict[str, Any] = {}
     for place, chart in enumerate(charts, start=1):
         axes = figure.add_subplot(
             math.ceil(len(charts) / columns), columns, place, title=_plain(chart), ylim=(0, 1)

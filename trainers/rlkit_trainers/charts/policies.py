@@ -19,7 +19,7 @@ _CHUNK = 8192  # States that are built at once.
 
 @dataclass(frozen=True)
 class Boosted(Rule):
-    """Tests the statistic furthest past its limit where boosted trees favour an alarm, and else the lowest."""
+    """Tests the statistic furthest past its limit if boosted trees favour an alarm, else the lowest."""
 
     choices: tuple[int, ...]
     trees: Any
@@ -65,7 +65,7 @@ def policy_design(folder: saved.Location) -> Design:
 
 
 def load_rule(folder: saved.Location, design: Design, variables: int) -> Rule:
-    """The policy that `chart train` wrote, for a chart of so many variables with the statistics of `design`."""
+    """The policy that `chart train` wrote, for so many variables and the statistics of `design`."""
     with saved.opened(folder, "policy") as (description, arrays):
         windows, inputs = tuple(description["design"]["windows"]), description["inputs"]
         choices, learnt_on = tuple(description["choices"]), description["variables"]
@@ -77,7 +77,8 @@ def load_rule(folder: saved.Location, design: Design, variables: int) -> Rule:
         )
     if inputs == "rows" and variables != learnt_on:
         raise UnsuitableError(
-            f"{folder} reads rows of {learnt_on} variables, not {variables}. Train it with --inputs distances."
+            f"{folder} reads rows of {learnt_on} variables, not {variables}. "
+            "Train it with --inputs distances."
         )
     if boosted:
         return Boosted(choices, require("lightgbm", "train").Booster(model_str=boosted[0]), boosted[1])

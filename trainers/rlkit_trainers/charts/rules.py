@@ -1,4 +1,4 @@
-"""Rules that turn a chart's statistics into one score a step. A chart alarms when that exceeds a threshold."""
+"""Rules that turn a chart's statistics into one score a step. It alarms when that exceeds a threshold."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class Rule(ABC):
 
     def calibrate(self, pieces: Runs, arl0: float) -> float:
         """The threshold that gives `arl0` on the pieces of an in-control stream."""
-        # No rule alarms more than the one that always takes the highest, so the search starts at its threshold.
+        # No rule alarms more than the one that always takes the highest, so the search starts from there.
         highest, lowest = self._highest(pieces), pieces.excess[np.isfinite(pieces.excess)].min()
         scores, asked = np.full_like(highest, -np.inf), np.zeros(highest.shape, bool)
         floor, step = find_limit(highest, arl0), _STEP

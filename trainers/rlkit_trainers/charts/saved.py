@@ -47,7 +47,7 @@ def save(
 
 @contextmanager
 def opened(folder: Location, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-    """The description and the arrays. If the block cannot make sense of them, they are reported as damaged."""
+    """The description and the arrays. If the block cannot make sense of them, they count as damaged."""
     file, advice = Path(folder, f"{kind}.json").expanduser(), f"`rlkit-data chart {_MAKERS[kind]}`"
     if not file.is_file():
         raise RunError(f"{os.fspath(folder)} has no {file.name}. Give a folder that {advice} wrote.")

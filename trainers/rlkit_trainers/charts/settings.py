@@ -78,7 +78,7 @@ class Effort:
     episodes: int = 1200
     in_control_runs: int = 700
     shifted_runs: int = 160
-    updates: int = 300
+    updates: int = 1000
     learners: tuple[str, ...] = ("lightgbm", "lightgbm-combined", "pg/cnn-lstm/alg1", "sac/cnn/morl")
 
 

@@ -117,7 +117,8 @@ class A2CConfig(BaselineConfig):
 class A2C(Baseline):
     """Advantage actor-critic (Mnih et al., arXiv:1602.01783), for any actions."""
 
-    name, config_class, library_class = "a2c", A2CConfig, sb3.A2C
+    name, config_class = "a2c", A2CConfig
+    library_class: ClassVar[Any] = sb3.A2C
     config: A2CConfig
     logged = ("value_loss", "entropy_loss")
 

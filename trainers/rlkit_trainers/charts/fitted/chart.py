@@ -61,7 +61,7 @@ class Chart:
         return Monitoring(Monitor(self), parts, source.num_rows, [*source.notes, *notes])
 
     def update(self, row: Any) -> Alarm | None:
-        """Watch one more row, a mapping or a sequence. The alarms are those that `monitor` gives for them all."""
+        """Watch one more row, a mapping or a sequence. The alarms are the same as from `monitor`."""
         named = hasattr(row, "keys")
         rows = (
             {name: [value] for name, value in dict(row).items()}

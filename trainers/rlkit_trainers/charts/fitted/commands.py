@@ -96,7 +96,8 @@ def monitor(
 
 def _describe(alarm: "Alarm") -> str:
     where = f"row {alarm.row}" + (f" ({alarm.time})" if alarm.time else "")
-    return f"{where}: {alarm.statistic} is {alarm.value:.3g} > {alarm.limit:.3g}, from {', '.join(alarm.variables)}"
+    drivers = ", ".join(alarm.variables)
+    return f"{where}: {alarm.statistic} is {alarm.value:.3g} > {alarm.limit:.3g}, from {drivers}"
 
 
 def _write_outputs(

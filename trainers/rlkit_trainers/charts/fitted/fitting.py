@@ -88,7 +88,9 @@ def fit_chart(
     pool = detector.whitening.fill(errors[~in_reference])
 
     lag, short = memory(errors), len(pool) < ENOUGH_RUNS * arl0
-    block = max(min(5 * max(lag, forecast.order), len(pool) // 10), 5) if lag or short or forecast.order else 1
+    block = (
+        max(min(5 * max(lag, forecast.order), len(pool) // 10), 5) if lag or short or forecast.order else 1
+    )
     runs = _default_runs(arl0, design, rows.shape[1]) if runs is None else runs
     check_range("runs", runs, 10, int(MAX_STREAM / arl0))
     order = shuffled_blocks(
@@ -153,13 +155,13 @@ def _default_runs(arl0: float, design: Design, width: int) -> int:
 def _check_enough(source: Source, rows: int) -> None:
     if rows < MIN_ROWS:
         raise FormatError(
-            f"{source.label} has {counted(rows, 'usable row')} of {counted(len(source.names), 'column')}. A chart "
-            f"needs at least {MIN_ROWS} rows, each one observation, and should have thousands."
+            f"{source.label} has {counted(rows, 'usable row')} of {counted(len(source.names), 'column')}. "
+            f"A chart needs at least {MIN_ROWS} rows, each one observation, and should have thousands."
         )
 
 
 def _read(source: Source, ignore: Collection[str]) -> tuple[Variables, np.ndarray, list[str]]:
-    """The variables, their encoded rows, and notes. Of a long file, stretches with a row of NaN between them."""
+    """The variables, their encoded rows, and notes. Of a long file, stretches with NaN between them."""
     _check_enough(source, source.num_rows)
     names = kept_columns(source, ignore)
     _check_width(source, len(names))
@@ -173,9 +175,7 @@ def _read(source: Source, ignore: Collection[str]) -> tuple[Variables, np.ndarra
     cells = {name: _joined([part[name] for part in parts]) for name in names}
     variables, notes = Variables.find(source, cells)
     _check_width(source, len(variables.owners))
-    most = max(
-        _KEPT_CELLS // len(variables.owners), 2 * MAX_REFERENCE_ROWS
-    )  # Categories may have widened it.
+    most = max(_KEPT_CELLS // len(variables.owners), 2 * MAX_REFERENCE_ROWS)  # Categories widen it.
     rows = variables.encode({name: column[:most] for name, column in cells.items()})
     if not (np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)).any():
         raise FormatError(f"{source.label}: no variable ever changes. Give rows of the process as it runs.")
@@ -197,8 +197,8 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
 def _check_width(source: Source, width: int) -> None:
     if width > MAX_VARIABLES:
         raise FormatError(
-            f"{source.label} has {width:,} variables, counting each level of a category, and a chart takes at most "
-            f"{MAX_VARIABLES:,}. Each row must be one observation. Leave some out with --ignore."
+            f"{source.label} has {width:,} variables, counting each level of a category, and a chart takes "
+            f"at most {MAX_VARIABLES:,}. Each row must be one observation. Leave some out with --ignore."
         )
 
 
@@ -244,7 +244,7 @@ def _autocorrelation_warning(
     worst = int(np.abs(found).argmax())
     watched = f"watches the errors of a forecast from the last {counted(forecast.order, 'row')}, and "
     return (
-        f"{source.label} is autocorrelated (at lag 1, up to {found[worst]:.2f} in {variables.owners[worst]!r}). The "
-        f"chart {watched if forecast.order else ''}was calibrated in blocks of {block} rows. Its true ARL0 is less "
-        "certain than with independent rows."
+        f"{source.label} is autocorrelated (at lag 1, up to {found[worst]:.2f} in "
+        f"{variables.owners[worst]!r}). The chart {watched if forecast.order else ''}was calibrated in "
+        f"blocks of {block} rows. Its true ARL0 is less certain than with independent rows."
     )

@@ -112,7 +112,7 @@ class Monitor:
 
 
 def _kuiper(reference: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """[d]: Kuiper's distance between each variable's two distributions, which sees location and spread alike."""
+    """[d]: Kuiper's distance between each variable's two distributions, which sees location and spread."""
     at_most = (window[:, None] <= window).mean(axis=0) - (reference[:, None] <= window).mean(axis=0)
     below = (window[:, None] < window).mean(axis=0) - (reference[:, None] < window).mean(axis=0)
     return at_most.max(axis=0) - below.min(axis=0)
@@ -153,7 +153,7 @@ class Monitoring:
 
     @property
     def statistics(self) -> dict[str, np.ndarray]:
-        """[N] for each statistic that can alarm; NaN at a row where it has too few rows since the last start."""
+        """[N] for each statistic that can alarm; NaN where it has too few rows since the last start."""
         self._advance(lambda: False)
         found, names = np.concatenate(self._statistics), self.chart.detector.design.names
         return {names[choice]: found[:, choice] for choice in self.chart.rule.choices}

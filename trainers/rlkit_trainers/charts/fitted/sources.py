@@ -67,9 +67,7 @@ def _open_file(path: str | os.PathLike[str]) -> Source:
         for part in table.batches(list(names)):
             yield _finite({name: _column(part.frame[name]) for name in names}, f"{label}: line", part.lines)
 
-    return Source(
-        label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read
-    )
+    return Source(label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read)
 
 
 def _column(values: Any) -> np.ndarray:
@@ -115,6 +113,7 @@ def _finite(cells: Cells, where: str, numbers: Sequence[int] | np.ndarray) -> Ce
         if column.dtype != object and np.isinf(column).any():
             row = int(np.isinf(column).argmax())
             raise FormatError(
-                f"{where} {numbers[row]}, column {name!r}: {column[row]} is not finite. Correct or empty the cell."
+                f"{where} {numbers[row]}, column {name!r}: {column[row]} is not finite. "
+                "Correct or empty the cell."
             )
     return cells

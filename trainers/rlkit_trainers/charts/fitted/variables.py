@@ -68,7 +68,7 @@ class Variables:
 
     @property
     def owners(self) -> list[str]:
-        """The variable behind each encoded column. A category has one for each level, and one for any other."""
+        """The variable behind each encoded column. A category has one for each level, and one more."""
         return [name for name, levels in self.levels.items() for _ in range(len(levels or ()) + 1)]
 
     def encode(self, cells: Cells) -> np.ndarray:
@@ -85,7 +85,7 @@ class Variables:
         return np.hstack(parts)
 
     def read(self, source: Source) -> tuple[Iterator[tuple[np.ndarray, np.ndarray | None]], list[str]]:
-        """Parts of `source`, each as encoded rows and their times; and notes on how its columns were matched."""
+        """Parts of `source`, each as encoded rows and their times; and notes on how its columns match."""
         theirs, notes = self._match(source)
         for name, levels in self.levels.items():
             if levels is None and theirs[name] in source.problems:
@@ -98,8 +98,8 @@ class Variables:
                     if levels is None and ours[name].dtype == object:
                         example = ours[name][~_missing(ours[name])][0]
                         raise FormatError(
-                            f"{source.label}: column {theirs[name]!r} holds text such as {example!r}, but the "
-                            "reference held numbers. Write numbers alone."
+                            f"{source.label}: column {theirs[name]!r} holds text such as {example!r}, but "
+                            "the reference held numbers. Write numbers alone."
                         )
                 yield self.encode(ours), ours.get(self.time or "")
 
@@ -156,10 +156,11 @@ def _is_category(source: Source, name: str, values: np.ndarray) -> bool:
     if distinct > min(MAX_LEVELS, len(values) // 5):
         if all(_WITH_UNIT.fullmatch(cell) for cell in sample):
             raise FormatError(
-                f"{source.label}: column {name!r} holds text such as {values[0]!r}. Write numbers alone. {advice}"
+                f"{source.label}: column {name!r} holds text such as {values[0]!r}. "
+                f"Write numbers alone. {advice}"
             )
         return False
-    return distinct == 1 or np.count_nonzero(values[1:] != values[:-1]) >= distinct
+    return distinct == 1 or int(np.count_nonzero(values[1:] != values[:-1])) >= distinct
 
 
 def _missing(column: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ _NO_CUT = 1 << 40
 
 
 def _impurities() -> np.ndarray:
-    """At 64 * n + k: n times the Gini impurity of n points, k of one class, as an integer with 8 bits spare."""
+    """At 64 * n + k: n times the Gini impurity of n points, k of one class, an integer with 8 bits spare."""
     n, k = np.divmod(np.arange(64 * (_POINTS + 1)), 64)
     exact = 720720 * k * (n - k) // np.maximum(n, 1)  # The factor is divisible by every n up to 16.
     return np.where(n > 0, exact << 8, _NO_CUT)
@@ -168,7 +168,7 @@ def _fill(points: np.ndarray, reference: np.ndarray, window: np.ndarray, drawn: 
 
 @inner
 def _best_cut(points: np.ndarray, node: int, borders: int, size: int) -> tuple[int, int]:
-    """The impurity and the left side of a node's purest cut next to one of `borders`; the lowest of equals."""
+    """The impurity and the left side of a node's purest cut next to `borders`; the lowest of equals."""
     references = (1 << size) - 1
     whole = np.uint64(64 * popcount(node) + popcount(node & references))
     best, best_left = _NO_CUT, 0

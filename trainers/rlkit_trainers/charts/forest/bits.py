@@ -6,15 +6,17 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+
+from rlkit_data.loader.memory import intrinsic
 
 LANES = 32
 WORDS = 24  # of a set. A constant, so that loops over a set unroll.
 
+# For what only compiled code calls. It compiles sooner.
+UNWRAPPED: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 # For what runs at every node. It allocates nothing, so it can do without counting references to its arrays.
-inner = numba.njit(
-    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+_INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False}
+inner: Any = numba.njit(**_INLINED, **UNWRAPPED)
 
 
 @intrinsic

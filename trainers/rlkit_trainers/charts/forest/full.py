@@ -135,7 +135,7 @@ def _grow(
 
 @inner
 def _place(index: Index, window: np.ndarray, places: np.ndarray) -> None:
-    """Fill [d, w, 3], by rising value: the window rows with it, as a word; reference rows below it; and at most.
+    """Fill [d, w, 3], by rising value: its window rows as a word; reference rows below it; and at most.
 
     Where values are equal, the first entry stands for all of them, and the others have no rows.
     """
@@ -168,7 +168,7 @@ def _bootstrap(state: np.uint64, count: int, draws: np.ndarray, weights: np.ndar
 
 @inner
 def _pack(eights: np.ndarray, planes: np.ndarray) -> None:
-    """Turn words of eight counts into bytes of bit planes. The product gathers a bit of each in its top byte."""
+    """Turn words of eight counts into bytes of bit planes. The product's top byte has a bit of each."""
     for byte in range(len(eights)):
         for plane in range(_PLANES):
             planes[plane, byte] = (eights[byte] >> plane & 0x0101010101010101) * 0x0102040810204080 >> 56
@@ -224,7 +224,7 @@ def _best_cut(
 def _gap(
     index: Index, planes: np.ndarray, variable: int, at: int, left: int, right: int
 ) -> tuple[float, float]:
-    """The values of the rows in `planes` next below and above rank `at`, where they weigh `left` and `right`."""
+    """The values of the rows in `planes` next below and above rank `at`. They weigh `left` and `right`."""
     below, above = -np.inf, np.inf
     if left + right > _FEW:
         below = _walk(index, planes, variable, at - 1, -1) if left else below

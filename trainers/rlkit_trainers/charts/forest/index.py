@@ -6,7 +6,15 @@ import numba
 import numpy as np
 
 from rlkit_data.loader.memory import address_of, prefetch
-from rlkit_trainers.charts.forest.bits import LANES, WORDS, inner, lanes_at_most, lowest_bit, popcount
+from rlkit_trainers.charts.forest.bits import (
+    LANES,
+    UNWRAPPED,
+    WORDS,
+    inner,
+    lanes_at_most,
+    lowest_bit,
+    popcount,
+)
 
 MAX_ROWS = 64 * WORDS
 _SLOTS = 2 * LANES * LANES
@@ -85,7 +93,7 @@ def vote(flagged: np.ndarray, votes: np.ndarray, rows: np.ndarray, weight0: int,
             members &= members - 1
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+@numba.njit(**UNWRAPPED)
 def mean_probability(held_out: np.ndarray, flagged: np.ndarray, votes: np.ndarray) -> float:
     """The mean over reference rows of their out-of-bag probability of being reference rows.
 

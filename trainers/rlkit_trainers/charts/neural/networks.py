@@ -28,7 +28,7 @@ def cnn(steps: int, width: int, outputs: int) -> nn.Module:
         *(nn.Conv2d(1, 16, (_KERNEL, across)), _Sigmoid(), nn.Conv2d(16, 8, (_KERNEL, across)), _Sigmoid()),
         *(nn.Flatten(), nn.Linear(flat, 288), _Sigmoid(), nn.Linear(288, outputs)),
     )
-    for layer in network[:-1]:
+    for layer in list(network)[:-1]:
         if isinstance(layer, nn.Conv2d | nn.Linear):  # A sigmoid's slope of 1/4 would fade the input away.
             nn.init.xavier_uniform_(layer.weight, gain=4)
     return network

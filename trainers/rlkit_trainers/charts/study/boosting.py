@@ -16,9 +16,7 @@ from rlkit_trainers.charts.study.log import Log
 from rlkit_trainers.errors import UnsuitableError
 
 ROUNDS = 250
-SOFTNESS = (
-    1 / 3
-)  # In standard deviations. A soft rule gets past some of its alarms, so the policy learns there too.
+SOFTNESS = 1 / 3  # standard deviations. A soft rule passes some alarms, so the policy learns beyond them too.
 EAGERNESS = 0.8  # The trees alone would give this share of the ARL0. The threshold, set later, does the rest.
 _UNFOUND = 20  # Rows that a fault is taken to last after its episode has ended.
 _PARAMETERS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 4, "min_data_in_leaf": 200}
@@ -49,7 +47,7 @@ def boost(log: Log, choices: tuple[int, ...], seed: int) -> Boosted:
 
 
 def _stakes(hazards: np.ndarray, ends: np.ndarray, beyond: float) -> np.ndarray:
-    """[E, T]: the chance of reaching each step, times the rows that the run lasts after it if it does not alarm.
+    """[E, T]: the chance of reaching each step, times the rows that follow if it does not alarm.
 
     Args:
         hazards: [E, T], the chance of an alarm at each step.

@@ -78,8 +78,9 @@ def calibrate(
     check_range("reference_rows", reference_rows, 10, MAX_REFERENCE_ROWS)
     if not design.windows:
         raise SettingError("A study needs at least one window.")
-    settings = {"arl0": float(arl0), "runs": runs, "reference_rows": reference_rows, "seed": seed}
-    settings |= {"design": asdict(design) | {"windows": list(design.windows)}, "process": asdict(process)}
+    settings: dict[str, Any] = {"arl0": float(arl0), "runs": runs, "reference_rows": reference_rows}
+    settings |= {"seed": seed, "process": asdict(process)}
+    settings["design"] = asdict(design) | {"windows": list(design.windows)}
     if saved.holds(output, "limits") and not overwrite:
         earlier = load_calibration(output, workers)
         for name, value in settings.items():

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     "--learner",
     "learners",
     multiple=True,
-    help=f"Such as sac/cnn/morl, d3rlpy:cql, or all. May be repeated.  [default: {' '.join(Effort.learners)}]",
+    help=f"Such as sac/cnn/morl, d3rlpy:cql, or all. Repeatable.  [default: {' '.join(Effort.learners)}]",
 )
 @options.arl0
 @options.design(windows="5,10,15")

@@ -16,7 +16,7 @@ from rlkit_trainers.charts.study.simulation import Fault
 
 
 class ChartEnv(gymnasium.Env[np.ndarray, Any]):
-    """Each step chooses the window to test. An episode starts once the shortest is ready, and outlasts alarms.
+    """Each step chooses the window to test. Episodes start once the shortest is ready, and outlast alarms.
 
     `info` has `action_mask`; and after a step `action_rewards` for every window, `alarm`, `faulty`, and under
     `morl` its raw and standardised parts.
@@ -37,11 +37,8 @@ class ChartEnv(gymnasium.Env[np.ndarray, Any]):
     ) -> None:
         self._calibration, self._inputs = load_calibration(limits), inputs
         self._rewards = Rewards(reward) if isinstance(reward, str) else reward
-        self._windows, self._rows, self._lead = (
-            self._calibration.detector.design.windows,
-            rows,
-            in_control_rows,
-        )
+        self._windows = self._calibration.detector.design.windows
+        self._rows, self._lead = rows, in_control_rows
         check_choice("inputs", inputs, (*INPUTS, "summaries"))
         check_range("rows", rows, self._windows[-1], 100_000)
         check_range("in_control_rows", in_control_rows, 0, rows)
@@ -54,10 +51,8 @@ class ChartEnv(gymnasium.Env[np.ndarray, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        fault, faulty_rows = (
-            Fault.draw_shift(self.np_random),
-            self._rows + 1 - self._lead,
-        )  # One is the final state.
+        fault = Fault.draw_shift(self.np_random)
+        faulty_rows = self._rows + 1 - self._lead  # One is the final state.
         rows, statistics = simulate(self._calibration, fault, self._lead, faulty_rows, self.np_random)
         self._runs = Runs.of(self._calibration.limits.excess(statistics), rows)
         self._step, self._alarmed = self._windows[0] - 1, False

@@ -26,7 +26,7 @@ def baselines(design: Design) -> dict[str, Rule]:
 
 @dataclass(frozen=True)
 class Lengths:
-    """Of R runs. A steady-state run that alarmed before the fault is NaN; a `censored` one counts as the cap."""
+    """Of R runs. A steady-state run that alarmed before the fault is NaN; a `censored` one is the cap."""
 
     lengths: np.ndarray
     censored: np.ndarray
@@ -78,7 +78,7 @@ class Trial:
     def under(
         self, fault: Fault, runs: int, states: tuple[str, ...] = STATES
     ) -> dict[tuple[str, str], Lengths]:
-        """For each state and chart. Both states see the same faulty rows, so they share most of their forests."""
+        """For each state and chart. Both states see the same faulty rows, and so share most forests."""
         setting, cap = self.calibration, round(CAP * self.calibration.arl0)
         windows, name = len(setting.detector.design.windows), (fault.kind, str(float(fault.size)), self.seed)
         random, lead = generator("fault", *name), LEAD if "steady" in states else 0
@@ -121,7 +121,7 @@ class Trial:
         }
 
     def choices(self, fault: Fault, runs: int, steps: int) -> dict[str, np.ndarray]:
-        """For each chart that has a choice, [LEAD + steps, K]: the share of runs in which it takes each statistic."""
+        """For each chart that has a choice, [LEAD + steps, K]: the share of runs that test each statistic."""
         setting, random = self.calibration, generator("choices", self.seed)
         change = setting.process.change([fault] * runs, random, unseen=True)
         rows, contrasts = self._lead(runs, LEAD)

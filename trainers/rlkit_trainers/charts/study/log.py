@@ -30,7 +30,7 @@ _OTHER_FAULTS = 0.3  # of the faults: changes of spread or shape
 def simulate(
     calibration: Calibration, fault: Fault, lead: int, steps: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows [1, T, d] and all statistics [1, T, K] of `lead` in-control rows and then `steps` faulty ones."""
+    """The rows [1, T, d] and all statistics [1, T, K] of `lead` in-control rows, then `steps` faulty."""
     process, detector = calibration.process, calibration.detector
     change = process.change([fault], random)
     rows = np.concatenate([process.rows(1, lead, random), process.rows(1, steps, random, change)], axis=1)
@@ -155,7 +155,7 @@ class Log:
         return np.arange(1, self.actions.shape[1] + 1) - self.leads[:, None]
 
     def run_lengths(self, rule: Rule, threshold: float = 0) -> np.ndarray:
-        """[E], exactly when `rule` would first have alarmed, counting from 1; inf if not within the episode."""
+        """[E], exactly when `rule` would first have alarmed, counting from 1; inf if not in the episode."""
         alarms = rule.scores(self.runs, threshold) > threshold
         return np.where(alarms.any(axis=1), alarms.argmax(axis=1) + 1, np.inf)
 

@@ -26,9 +26,7 @@ OTHER_FAULTS = {
     "stuck_sensor": Fault("spread", 0.1),
     "shape": Fault("shape"),
 }
-EARLY = (
-    20  # rows. A chart can buy a short zero-state delay with false alarms this early, so they are reported.
-)
+EARLY = 20  # rows. False alarms this early can buy a short zero-state delay, so they are reported.
 _WATCHED = Fault("I", 2)  # The fault under which the choices over time are drawn.
 
 _Found = Mapping[tuple[str, str], Lengths]
@@ -80,16 +78,15 @@ def evaluate(
             for fault in [*faults, *OTHER_FAULTS.values()]:
                 found[fault] = trial.under(fault, shifted_runs)
                 bar.update()
-        found |= {
-            Fault("II", size): found[Fault("I", size)] for size in SIZES if size <= 1
-        }  # They are the same.
+        # In one variable, the two scenarios are the same.
+        found |= {Fault("II", size): found[Fault("I", size)] for size in SIZES if size <= 1}
         results = Results(
             _summary(trial, in_control, found),
             _arl0_table(trial, in_control),
             _arl1_table(found),
             _choices_table(trial.choices(_WATCHED, min(shifted_runs, 100), 30), design.names),
         )
-        settings = {"limits": calibration.settings, "policies": list(map(os.fspath, policies)), "seed": seed}
+        settings = {"limits": calibration.settings, "policies": list(map(str, policies)), "seed": seed}
         saved.save(draft, "results", settings | {"lead": LEAD, "thresholds": trial.thresholds})
         for name, table in vars(results).items():
             write_csv(table.with_columns(pl.col(pl.Float64).round(4).fill_nan(None)), draft / f"{name}.csv")
@@ -158,7 +155,7 @@ def _choices_table(shares: Mapping[str, np.ndarray], names: Sequence[str]) -> pl
     rows = [
         (chart, step + 1 - LEAD, names[column], found[step, column])
         for chart, found in shares.items()
-        for column in np.flatnonzero(found.any(axis=0))
+        for column in np.flatnonzero(found.any(axis=0)).tolist()
         for step in range(len(found))
     ]
     schema = {"chart": pl.String, "rows_since_fault": pl.Int64, "statistic": pl.String, "share": pl.Float64}

@@ -9,8 +9,9 @@ MORL_WEIGHTS = {"sensitivity": 1.0, "stability": 1.0, "shape": 0.3}
 
 
 def alg1(excess: np.ndarray, delays: np.ndarray) -> np.ndarray:
-    """[N, W]: in control, +1, -1 and -2 from the window furthest below its limit to the nearest; under a fault
-    the reverse. Other numbers of windows are spread over that scale. One that is not ready gets -2.
+    """[N, W]: in control, +1, -1 and -2 from the window furthest below its limit to the nearest.
+
+    Under a fault, the reverse. Other numbers of windows are spread over that scale. One not ready gets -2.
 
     Args:
         excess: [N, W].
@@ -30,7 +31,7 @@ def run_length(excess: np.ndarray, delays: np.ndarray) -> np.ndarray:
 
 
 def morl_parts(excess: np.ndarray, delays: np.ndarray, alarmed: np.ndarray) -> dict[str, np.ndarray]:
-    """The three raw parts [N, W] of `morl`. `alarmed` [N] says whether an earlier step of the episode alarmed."""
+    """The three raw parts [N, W] of `morl`. `alarmed` [N] says whether the episode has alarmed before."""
     faulty = delays[:, None] > 0
     return {
         "sensitivity": np.where(faulty & (excess >= 0) & ~alarmed[:, None], 1 - 0.01 * delays[:, None], 0),

@@ -57,7 +57,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Process:
-    """Independent variables of mean 0 and variance 1. All are normal, except the first of a `two-mode` one."""
+    """Independent variables of mean 0 and variance 1. All are normal but the first of a `two-mode` one."""
 
     kind: str = "gaussian"
     variables: int = 10

@@ -106,9 +106,7 @@ def _train_neural(
     if ours:
         check_choice("network", settings.get("network", NETWORKS[0]), NETWORKS)
     if learner != "d3rlpy:bc":
-        settings.setdefault(
-            "gamma", 0
-        )  # A choice changes nothing that follows, so later rewards are only noise.
+        settings.setdefault("gamma", 0)  # A choice changes nothing that follows, so later rewards are noise.
     if learner == "d3rlpy:cql":
         settings.setdefault("alpha", 0.05)  # The logger chose at random, so there is little to stay close to.
     if online:
@@ -137,7 +135,7 @@ def _train_neural(
 
 
 def _write_lessons(log: Log, path: str, rewards: Rewards, inputs: str, wanted: float) -> int:
-    """Write the first episodes of a log, about `wanted` steps, with these states and rewards. Returns the steps."""
+    """Write a log's first episodes, about `wanted` steps, with these states and rewards. Returns how many."""
     windows, schema = log.design.windows, Schema({}, Discrete(len(log.design.windows)))
     excess = log.runs.excess[: np.searchsorted(log.lengths.cumsum(), wanted) + 1, :, : len(windows)]
     run, step = np.nonzero(excess[..., 0] > -np.inf)
