@@ -5,6 +5,7 @@ python -m benchmarks.loading.scale [--teacher FOLDER]
 
 import multiprocessing
 import os
+import shutil
 import threading
 import time
 from collections.abc import Callable
@@ -56,9 +57,14 @@ def main() -> None:
 
     peer = race({"TorchRL": Entry("TorchRL", stored("TorchRL", grids), workloads.WORKLOADS[0])})["TorchRL"]
     os.environ["RLKIT_DATA_CACHE_SIZE"] = "2GB"
-    for label, value in alone(streaming, huge, peer.per_cpu_second).items():
-        row(f"streaming {load_dataset(huge).num_steps:,} grid steps: {label}", value)
-    row("the same while training: peak private memory", size(alone(training_memory, huge)))
+    os.environ["RLKIT_DATA_CACHE"] = str(cache := work / "streaming-cache")
+    shutil.rmtree(cache, ignore_errors=True)
+    for epoch in ("first epoch", "later epoch"):  # The first leaves blocks in the cache.
+        for label, value in alone(streaming, huge, peer.per_cpu_second).items():
+            row(f"streaming {load_dataset(huge).num_steps:,} grid steps, {epoch}: {label}", value)
+    row("the cache afterwards", size(sum(path.stat().st_size for path in files(cache))))
+    shutil.rmtree(cache)
+    row("a first epoch while training: peak private memory", size(alone(training_memory, huge)))
 
 
 def alone(function: Callable[..., Any], *arguments: Any) -> Any:

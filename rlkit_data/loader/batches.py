@@ -25,6 +25,7 @@ class Places(NamedTuple):
     span: np.ndarray
     next_row: np.ndarray
     has_next: np.ndarray
+    reaches_end: np.ndarray
 
 
 class Bundle:
@@ -79,6 +80,8 @@ class Bundle:
                 return self._terminations | self._truncations
             case "has_next":
                 return self._places.has_next
+            case "discounts" if options.n_step == 1 and self.plan.items.kind == "transitions":
+                return ~self._terminations * np.float32(options.gamma)
             case "discounts":
                 powers = np.append(0, options.gamma ** np.arange(1.0, self._places.span.max() + 1))
                 return powers.astype(np.float32).take(self._places.span * ~self._terminations)
@@ -111,11 +114,14 @@ class Bundle:
         return Rows(self.pool[path], self._places.block, self._places.row)
 
     def _last(self, path: str) -> np.ndarray:
-        """A field at the last of the steps that are summed."""
-        if self.options.n_step == 1:
+        """An end flag at the last of the steps that are summed. It is read only where it can be set."""
+        if self._runs is not None and self.options.n_step == 1:
             return self._own(path).gather()
-        places = self._places
-        return Rows(self.pool[path], places.block, places.row + np.maximum(places.span - 1, 0)).gather()
+        places, flags = self._places, np.zeros(self.step.shape, bool)
+        read = np.flatnonzero(places.span if self.pool.ends_early else places.reaches_end)
+        rows = places.row.take(read) + places.span.take(read) - 1
+        flags.put(read, Rows(self.pool[path], places.block.take(read), rows).gather())
+        return flags
 
     def _window(self, path: str, places: Places) -> np.ndarray:
         """[..., longest span]: a field over the steps that are summed, then zeros."""
@@ -156,20 +162,20 @@ def _locate(
 ) -> tuple[np.ndarray, ...]:
     """The `Places` of flat steps. `spans` is the most to sum, for each step or one for all."""
     blocks, rows, summed, next_rows = np.empty((4, len(steps)), np.int64)
-    has_next = np.empty(len(steps), np.bool_)
+    has_next, reaches_end = np.empty((2, len(steps)), np.bool_)
     for i in range(len(steps)):
-        episode, step = episodes[i], steps[i]
+        episode, step = np.uint64(episodes[i]), steps[i]
         first, length, final = table[episode, 1], table[episode, 2], table[episode, 3]
         blocks[i] = table[episode, 0]
         if step < 0:
-            rows[i], summed[i], next_rows[i], has_next[i] = -1, 0, -1, False
+            rows[i], summed[i], next_rows[i], has_next[i], reaches_end[i] = -1, 0, -1, False, False
             continue
         # A truncated episode with no final state can be followed only to its last logged state.
         reach = length - 1 + ((final >= 0) | table[episode, 4])
         span = max(1, min(spans[i if len(spans) > 1 else 0], reach - step))
-        rows[i], summed[i] = first + step, span
+        rows[i], summed[i], reaches_end[i] = first + step, span, step + span >= length
         if step + span < length:
             next_rows[i], has_next[i] = first + step + span, True
         else:
             next_rows[i], has_next[i] = final if final >= 0 else first + step, final >= 0
-    return blocks, rows, summed, next_rows, has_next
+    return blocks, rows, summed, next_rows, has_next, reaches_end

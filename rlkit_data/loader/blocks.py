@@ -41,6 +41,11 @@ class Block:
     def steps(self) -> int:
         return self.rows[1] - self.rows[0]
 
+    def ends_early(self, flags: Piece) -> bool:
+        """Whether any of these end flags is set before the last step of an episode."""
+        lasts = self.segment.offsets[self.start + 1 : self.stop + 1] - self.rows[0] - 1
+        return bool(np.count_nonzero(flags.codes) > np.count_nonzero(flags.codes[lasts]))
+
     def identity(self, path: str, spec: FieldSpec, gamma: float) -> str:
         """All that `piece` depends on, so that views, revisions and overlays share what is cached."""
         segment, derived = self.segment, path == RETURNS_TO_GO

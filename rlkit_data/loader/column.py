@@ -1,6 +1,6 @@
 """A column: one field's pieces, as tables that the compiled gathers can follow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -48,17 +48,16 @@ class Column:
         self._zeros = np.zeros(self.row_bytes, np.uint8)
         self._owners = pieces, tables  # of the memory behind the addresses
 
-    def gather(self, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-        """Fill C-contiguous `out`, [K, N, ...], with the true rows. `blocks` is [N] and `rows` [K, N]."""
+    def gather(self, blocks: np.ndarray, rows: Sequence[np.ndarray], out: np.ndarray) -> None:
+        """Fill C-contiguous `out`, [K, N, ...], with the true rows. `blocks` and each of K `rows` are [N]."""
         target = out.reshape(-1).view(np.uint8)
         if self._may_bypass and len(target) >= _LARGE_BATCH_BYTES and target.ctypes.data % LINE == 0:
-            bypass.long_rows(
-                self._places, self._lanes, blocks, rows, target, self._zeros, aligned_bytes(2 * LINE)
-            )
+            scratch = aligned_bytes(2 * LINE)
+            bypass.long_rows(self._places, self._lanes, blocks, np.stack(rows), target, self._zeros, scratch)
         elif self.plain:
-            gather.plain_rows(self._places, blocks, rows, target, self.row_bytes)
+            gather.plain_rows(self._places, blocks, (rows[0], rows[-1]), target, self.row_bytes)
         else:
-            gather.narrow_rows(self._places, self._lanes, blocks, rows, target, self.row_bytes)
+            gather.narrow_rows(self._places, self._lanes, blocks, np.stack(rows), target, self.row_bytes)
 
     def gather_runs(self, blocks: np.ndarray, rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
         """Fill `out`, [K, N, L, ...], with `counts` rows from each of `rows` on. Only if `copies_runs`."""

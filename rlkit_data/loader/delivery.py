@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,8 @@ class Delivery:
                 values[path] = self._from_array(value[chosen])
         for gathers in by_column.values():
             values.update(zip(gathers, self._from_rows(list(gathers.values())), strict=True))
-        batches = [
-            dict(zip(values, row, strict=True))
-            for row in zip(*map(self._unbind, values.values()), strict=True)
-        ]
+        rows = zip(*map(self._unbind, values.values()), strict=True)
+        batches: list[Batch] = list(map(dict, map(zip, repeat(tuple(values)), rows)))
         if "/" in (text := "".join(values)) or "%" in text:
             batches = list(map(nest, batches))
         return batches if self._transform is None else list(map(self._transform, batches))

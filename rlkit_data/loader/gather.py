@@ -14,11 +14,14 @@ import numpy as np
 from rlkit_data.loader.memory import LINE, address_of, byte_at, copy, prefetch, zero
 from rlkit_data.loader.narrowing import CONSTANT, PLAIN, SPLIT
 
+Pair = tuple[np.ndarray, np.ndarray]
+
 _AHEAD = 48  # rows; enough to cover a read from main memory
 
 
 @numba.njit(nogil=True, cache=True)
-def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int) -> None:
+def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: Pair, out: np.ndarray, size: int) -> None:
+    """Takes the first and the last of the K rows apart, as stacking them costs a tenth of gathering them."""
     # A copy of literal size is a few moves and no call, and two of them that overlap cover a range of sizes.
     if size == 1:
         _copy_rows(places, blocks, rows, out, 1, 1)
@@ -89,10 +92,11 @@ def prefetch_range(address: int, size: int) -> None:
 
 @numba.njit(inline="always")
 def _copy_rows(
-    places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int, part: int
+    places: np.ndarray, blocks: np.ndarray, rows: Pair, out: np.ndarray, size: int, part: int
 ) -> None:
-    count, reach = len(blocks), min(len(rows) * size, 4 * LINE) - 1
-    first, second, paired = rows[0], rows[-1], len(rows) == 2
+    (first, second), count = rows, len(blocks)
+    paired = len(out) > count * size
+    reach = min((1 + paired) * size, 4 * LINE) - 1
     target = address_of(out)
     for i in range(count):
         if i + _AHEAD < count:

@@ -23,7 +23,7 @@ from rlkit_data.loader.prefetch import Prefetcher
 from rlkit_data.view import View
 
 _BUNDLE_STEPS = 65536
-_BUNDLE_BATCHES = 128
+_BUNDLE_BATCHES = 256
 
 
 class LoaderStateError(RlkitError, ValueError):

@@ -17,9 +17,11 @@ import numpy as np
 
 from rlkit_data.loader.blocks import Layout
 from rlkit_data.loader.items import Items
+from rlkit_data.loader.memory import address_of, prefetch
 from rlkit_data.seeding import derive_key, splitmix
 
 STEP_BITS = 32  # An item is packed as episode << STEP_BITS | step.
+_DRAWS = 1024  # that a shuffle makes at once, so that they vectorise and their reads can start early
 _LEAST_ENDLESS_BATCHES = 256  # in an epoch, so that tiny datasets do not start one for each batch
 
 
@@ -192,6 +194,13 @@ _splitmix: Any = numba.njit(splitmix)
 @numba.njit(nogil=True, cache=True)
 def _shuffle(values: np.ndarray, key: np.uint64) -> None:
     """Fisher-Yates. NumPy's holds the GIL, is slower, and may change between its versions."""
-    for i in range(len(values) - 1, 0, -1):
-        j = int(np.int64(_splitmix(key, np.uint64(i)) >> np.uint64(11)) * 2.0**-53 * (i + 1))
-        values[i], values[j] = values[j], values[i]
+    partners = np.empty(_DRAWS, np.int64)
+    for top in range(len(values) - 1, 0, -_DRAWS):
+        count = min(_DRAWS, top)
+        for k in range(count):
+            i = top - k
+            partners[k] = np.int64(_splitmix(key, np.uint64(i)) >> np.uint64(11)) * 2.0**-53 * (i + 1)
+        for k in range(count):
+            prefetch(address_of(values) + 8 * partners[min(k + 32, count - 1)])
+            i, j = np.uint64(top - k), np.uint64(partners[k])
+            values[i], values[j] = values[j], values[i]

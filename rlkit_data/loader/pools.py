@@ -8,10 +8,12 @@ times quicker to read than stored ones, so as many as fit are kept in the cache,
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from rlkit_data.cache import Cache
+from rlkit_data.episode import END_FLAGS
 from rlkit_data.loader import entries
 from rlkit_data.loader.blocks import Block, Layout
 from rlkit_data.loader.column import Column
@@ -19,7 +21,6 @@ from rlkit_data.loader.narrowing import Piece
 from rlkit_data.progress import progress_bar
 from rlkit_schemas import FieldSpec
 
-Pool = Mapping[str, Column]
 T = TypeVar("T")
 
 _CACHE_SHARE = 0.75  # The size is an estimate, and other views and fetched files need room too.
@@ -29,13 +30,24 @@ _FILL_THREADS = 8
 _WORTH_KEEPING = 0.5  # Data that narrowing leaves larger than this share is read as fast from its store.
 
 
+@dataclass(frozen=True)
+class Pool:
+    """`ends_early` says whether an end flag is set before an episode's last step, which is legal but rare."""
+
+    columns: Mapping[str, Column]
+    ends_early: bool
+
+    def __getitem__(self, path: str) -> Column:
+        return self.columns[path]
+
+
 class Pools:
     def __init__(self, layout: Layout, specs: Mapping[str, FieldSpec], gamma: float) -> None:
         self._layout, self._specs, self._gamma = layout, specs, gamma
         self._cache = Cache()
         self._whole: Pool | None = None
         self._kept = (
-            0  # The first so many blocks. Were it whichever came last, none would stay until its next use.
+            0  # The first so many blocks. Of whichever came last, none would stay until its next use.
         )
 
     def __getstate__(self) -> dict[str, object]:
@@ -128,8 +140,11 @@ class Pools:
         return {number: {path: by_path[path][i] for path in by_path} for i, number in enumerate(numbers)}
 
     def _pool(self, pieces: Mapping[int, Mapping[str, Piece]]) -> Pool:
-        count = len(self._layout.blocks)
-        return {
-            path: Column(spec, {block: part[path] for block, part in pieces.items()}, count)
+        blocks = self._layout.blocks
+        columns = {
+            path: Column(spec, {number: part[path] for number, part in pieces.items()}, len(blocks))
             for path, spec in self._specs.items()
         }
+        flags = [path for path in END_FLAGS if path in columns]
+        early = (blocks[number].ends_early(part[path]) for number, part in pieces.items() for path in flags)
+        return Pool(columns, any(early))

@@ -50,10 +50,9 @@ def gather_together(gathers: Sequence[Rows], out: np.ndarray) -> np.ndarray:
     column = gathers[0].column
     if not (column.copies_runs and all(gather.counts is not None for gather in gathers)):
         gathers = [gather.one_by_one() for gather in gathers]
-    first = gathers[0]
-    rows = np.concatenate([gather.rows for gather in gathers]) if len(gathers) > 1 else first.rows
+    first, rows = gathers[0], [gather.rows.ravel() for gather in gathers]
     if first.counts is None:
-        column.gather(first.blocks.ravel(), rows.reshape(len(gathers), -1), out)
+        column.gather(first.blocks.ravel(), rows, out)
     else:
-        column.gather_runs(first.blocks.ravel(), rows.reshape(len(gathers), -1), first.counts.ravel(), out)
+        column.gather_runs(first.blocks.ravel(), np.stack(rows), first.counts.ravel(), out)
     return out
