@@ -69,8 +69,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("dataset")
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="train for one epoch")
     arguments = parser.parse_args()
     try:
-        main(arguments.dataset, arguments.epochs)
+        main(arguments.dataset, 1 if arguments.quick else arguments.epochs)
     except RlkitError as error:
         raise SystemExit(f"Error: {error}") from None

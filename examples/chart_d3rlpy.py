@@ -60,7 +60,7 @@ def learn_and_score(dataset: Dataset, updates: int) -> None:
     print("These false-alarm rates differ. `rlkit-data chart evaluate` compares rules at the same one.")
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -69,7 +69,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--quick", action="store_true", help="train briefly; without LOG, on a small one made here"
     )
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     if options.log is not None:
         learn_and_score(load_dataset(options.log), 30 if options.quick else options.updates)
     elif options.quick:

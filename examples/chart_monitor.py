@@ -33,7 +33,7 @@ def watch(reference: Path, stream: Path, run: Path, runs: int | None) -> None:
             print(f"row {alarm.row}: {alarm.statistic} alarms; look at {', '.join(alarm.variables)}")
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -41,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--quick", action="store_true", help="calibrate briefly; without files, on some made here"
     )
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     if len(options.files) != 2 and (options.files or not options.quick):
         parser.error("Give a reference and a stream, or --quick.")
     with tempfile.TemporaryDirectory() as folder:

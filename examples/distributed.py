@@ -45,7 +45,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("dataset")
     parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--quick", action="store_true", help="train for one epoch")
     arguments = parser.parse_args()
     if "LOCAL_RANK" not in os.environ:
         parser.error("start it with torchrun, as in: " + __doc__.splitlines()[-1])
-    main(arguments.dataset, arguments.epochs)
+    main(arguments.dataset, 1 if arguments.quick else arguments.epochs)

@@ -105,6 +105,7 @@ def main() -> None:
     parser.add_argument("--format", help="by default, a generation 9 format that suits the run")
     parser.add_argument("--battles", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--quick", action="store_const", const=3, dest="battles", help="play three battles")
     args = parser.parse_args()
     if args.battles < 1 or not 0 <= args.seed < 1 << 16:
         parser.error("--battles must be at least 1, and --seed from 0 to 65535")

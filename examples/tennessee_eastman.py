@@ -44,7 +44,7 @@ def report(folder: Path, arl0: float, runs: int | None, pictures: Path | None) -
             (pictures / f"{file.stem}.png").write_bytes(draw_chart(found, file.name))
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -52,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--arl0", type=float, default=200)
     parser.add_argument("--pictures", type=Path, help="a folder to draw each chart into")
     parser.add_argument("--quick", action="store_true", help="run briefly, on files that the script makes")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args()
     if options.quick:
         with tempfile.TemporaryDirectory() as folder:
             make_files(Path(folder))

@@ -14,10 +14,11 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("dataset")
 parser.add_argument("run", nargs="?", default="runs/battle")
 parser.add_argument("--epochs", type=int)
+parser.add_argument("--quick", action="store_true", help="train for one epoch")
 args = parser.parse_args()
 
 train, test = load_dataset(args.dataset).split(0.8, 0.2, seed=0, group_by="battle")
-fit("battle", train, args.run, epochs=args.epochs)
+fit("battle", train, args.run, epochs=1 if args.quick else args.epochs)
 report = analyze(load_battle_model(args.run), test)
 
 for kind, row in report["by_decision"].items():

@@ -2,7 +2,7 @@
 
 Tokens repeat and are followed by different ones, so the latent state has to count where it is.
 
-    python examples/train_unroll.py FOLDER [--text TEXT]
+    python examples/train_unroll.py FOLDER [--text TEXT] [--quick]
 """
 
 import argparse
@@ -16,9 +16,11 @@ from rlkit_trainers import fit, load_policy
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="where to write the dataset and the run")
 parser.add_argument("--text", default="abracadabra abracadabra!")
+parser.add_argument("--quick", action="store_true", help="learn only the first 11 letters")
 arguments = parser.parse_args()
+text = arguments.text[:11] if arguments.quick else arguments.text
 
-alphabet, tokens = np.unique(list(arguments.text), return_inverse=True)
+alphabet, tokens = np.unique(list(text), return_inverse=True)
 with DatasetWriter(arguments.folder / "tokens") as writer:
     writer.add({"states": tokens, "actions": tokens[1:]})  # The action is to say the next token.
 
@@ -35,4 +37,4 @@ run = fit(
 )
 (replayed,) = load_policy(run).unroll(tokens[:1], steps)
 print(f"summed loss {run.metrics[-1]['validation']['loss']:.4f} after {run.metrics[-1]['updates']} updates")
-print("replayed:", arguments.text[0] + "".join(alphabet[replayed]))
+print("replayed:", text[0] + "".join(alphabet[replayed]))

@@ -1,29 +1,24 @@
-"""The manual's Python examples run as they are written, and its links lead somewhere."""
+"""The manual's first examples run as written, and its links lead somewhere. `make release-check` runs all."""
 
 import re
 
 import pytest
 
-from rlkit_data import convert
-from tests.episodes import teacher_episode, write_pickles
-from tests.running import ROOT, python
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-@pytest.fixture
-def teacher(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    convert(write_pickles(tmp_path / "teacher", 12, teacher_episode), "teacher.rlkit")
-    return tmp_path / "teacher.rlkit"
+from tests.manual import inputs, pages
+from tests.manual.inputs import PAGES
+from tests.running import ROOT
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/datasets.md", "docs/loading.md"])
-def test_examples_run(page, teacher):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    names = {}
-    exec("\n".join(blocks), names)
-    assert len(names["ds"]) == 12
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inputs.prepare(ROOT / page, tmp_path)
+    assert len(pages.run(ROOT / page, ["python"])["ds"]) == 12
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -36,7 +31,3 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], (
                 anchor
             )
-
-
-def test_the_cloning_example_trains_a_cnn(teacher):
-    assert python("examples/behavior_cloning.py", teacher, "--epochs", 2).count("held-out accuracy") == 2

@@ -15,11 +15,13 @@ from rlkit_data.cli import compare, convert, export, inspect, maintain, publish,
 from rlkit_data.errors import RlkitError
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Make a dataset": [convert.convert, convert.formats, compare.merge],
+    "Start here": [convert.convert, convert.formats],
     "Look at it": [inspect.info, inspect.check, report.report, compare.diff, inspect.log, inspect.verify],
+    "Learn and play": [],  # Those of other packages, with these first:
     "Share it": [export.export, publish.publish],
-    "Keep it small": [maintain.compact, maintain.gc],
+    "Look after it": [compare.merge, maintain.compact, maintain.gc],
 }
+_FIRST = ("train", "evaluate", "teach", "collect", "chart")
 
 
 @cache
@@ -29,7 +31,8 @@ def _plugins() -> dict[str, EntryPoint]:
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *sorted(_plugins().keys() - self.commands.keys())]
+        first = [name for name in _FIRST if name in _plugins()]
+        return list(dict.fromkeys([*self.commands, *first, *sorted(_plugins())]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands or cmd_name not in _plugins():
@@ -38,7 +41,7 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         others = [_plugins()[name].load() for name in self.list_commands(ctx) if name not in self.commands]
-        for title, commands in (_SECTIONS | {"Use it": others}).items():
+        for title, commands in (_SECTIONS | {"Learn and play": others}).items():
             rows = [(f"{command.name:9}", command.get_short_help_str(90)) for command in commands]
             if rows:
                 with formatter.section(title):
@@ -63,6 +66,10 @@ class _Commands(click.Group):
 @click.version_option(package_name="rlkit-data")
 def main() -> None:
     """Turn logs of decisions into small, checked, versioned datasets for offline RL.
+
+    \b
+        rlkit-data convert LOGS -o DATASET
+        rlkit-data train bc DATASET -o RUN
 
     Exit status: 0 done; 1 failed, with nothing changed; 2 wrong usage; 3 done, but some inputs were rejected.
     """

@@ -57,7 +57,7 @@ def test_analyze_prints_tables_or_json(trained):
 
 
 def test_the_example_trains_and_reports(trained, tmp_path):
-    output = python("examples/train_battle.py", trained[1].url, tmp_path / "run", "--epochs", 1)
+    output = python("examples/train_battle.py", trained[1].url, tmp_path / "run", "--quick")
     assert "top-1" in output and "Brier" in output
 
 
@@ -107,5 +107,5 @@ def test_unsuitable_datasets_are_refused_with_the_cause(trained, tmp_path):
 
 
 def test_a_trained_policy_plays_in_the_simulator_without_an_invalid_choice(trained, simulator):
-    result = json.loads(python("examples/play_battles.py", trained[0], "--battles", 3))
+    result = json.loads(python("examples/play_battles.py", trained[0], "--quick"))
     assert (result["battles"], result["invalid_choices"]) == (3, 0)

@@ -1,8 +1,6 @@
 """`train d3rlpy:NAME`: runs like any other, with policies that obey masks."""
 
 import json
-import runpy
-import sys
 
 import gymnasium
 import numpy as np
@@ -14,7 +12,7 @@ from rlkit_schemas import Box, Discrete, Schema
 from rlkit_trainers import collect, evaluate, fit, load_policy
 from rlkit_trainers.registry import algorithm_modules, canonical_name, find_algorithm
 from tests.episodes import write
-from tests.running import ROOT, cli, cli_json, python
+from tests.running import cli, cli_json, python
 
 d3rlpy = pytest.importorskip("d3rlpy")
 SMALL = {"hidden": 16, "batch_size": 64, "learning_rate": 0.01, "validation": 0}
@@ -232,10 +230,3 @@ def test_every_name_has_its_algorithm_and_its_flags():
 def test_what_cannot_be_trained_is_refused_with_its_cause(name, settings, cause, choices, tmp_path):
     with pytest.raises(RlkitError, match=cause):
         fit(f"d3rlpy:{name}", choices, tmp_path, epochs=3, **settings)
-
-
-@pytest.mark.parametrize("log", ["choices", "throws"])
-def test_the_example_runs(log, request, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["example", request.getfixturevalue(log).url, str(tmp_path), "--quick"])
-    runpy.run_path(str(ROOT / "examples" / "train_d3rlpy.py"), run_name="__main__")
-    assert "d3rlpy fit [" in capsys.readouterr().out

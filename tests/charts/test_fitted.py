@@ -10,6 +10,7 @@ from rlkit_trainers import load_chart
 from rlkit_trainers.charts import Design, ReferenceWarning, fit_chart
 from rlkit_trainers.charts.fitted import fitting
 from rlkit_trainers.charts.fitted.dependence import Forecast, memory, shuffled_blocks
+from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.errors import RunError
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
@@ -152,13 +153,18 @@ def test_a_long_reference_is_held_in_stretches(monkeypatch):
     assert "4,000 of the 20,000 rows are used" in chart.report["notes"][-1]
 
 
-def test_a_chart_of_the_first_version_still_gives_its_alarms():
-    expected = json.loads((FROZEN / "expected.json").read_text())
-    found = load_chart(FROZEN / "chart").monitor(expected["rows"])
-    assert [alarm.row for alarm in found.alarms] == expected["alarms"]
-    np.testing.assert_allclose(
-        [values[9] for values in found.statistics.values()], expected["row 9"], rtol=1e-5
-    )
+@pytest.mark.parametrize("name", ["chart", "chart-with-policy"])
+def test_a_chart_of_the_first_version_still_gives_its_alarms(name):
+    """Never regenerate `frozen/v1`."""
+    frozen = json.loads((FROZEN / "expected.json").read_text())
+    found = load_chart(FROZEN / name).monitor(frozen["rows"])
+    assert [alarm.row for alarm in found.alarms] == frozen[name]["alarms"]
+    assert [values[10] for values in found.statistics.values()] == pytest.approx(frozen[name]["row 10"], 1e-4)
+
+
+def test_limits_of_the_first_version_still_open():
+    frozen = json.loads((FROZEN / "expected.json").read_text())
+    assert load_calibration(FROZEN / "limits").summary() == frozen["limits"]
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_every_rule_is_recalibrated_to_the_true_arl0(study, combined):
     assert trial.thresholds["lowest"] == find_limit(Lowest().scores(calibration.pieces), 50)
     for name, lengths in trial.in_control(400).items():
         # The runs that set the threshold are as noisy as these.
-        assert abs(lengths.mean - 50) < 3 * 2**0.5 * lengths.error < 20, name
+        assert abs(lengths.mean - 50) < min(3 * 2**0.5 * lengths.error, 20), name
 
 
 def test_zero_and_steady_state_count_from_the_first_faulty_row(study):

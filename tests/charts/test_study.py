@@ -1,10 +1,8 @@
-import runpy
-
 import polars as pl
 import pytest
 from PIL import Image
 
-from tests.running import ROOT, cli, cli_json
+from tests.running import cli, cli_json
 
 SMALL = ["--arl0", 25, "--trees", 10, "--variables", 3, "--windows", "3,10,17", "--workers", 1]
 
@@ -59,17 +57,3 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path, command):
 def test_a_wrong_setting_stops_a_study_before_it_starts(tmp_path, flags):
     assert "Error" in cli("chart", "study", "-o", tmp_path / "study", *flags, status=1).stderr
     assert not (tmp_path / "study").exists()
-
-
-@pytest.mark.filterwarnings("ignore::rlkit_trainers.charts.ReferenceWarning")
-@pytest.mark.parametrize(
-    ("example", "expected"),
-    [
-        ("chart_d3rlpy", "d3rlpy CQL"),
-        ("chart_monitor", "look at flow"),
-        ("tennessee_eastman", "| column_3 |"),
-    ],
-)
-def test_examples_run(example, expected, capsys):
-    runpy.run_path(ROOT / "examples" / f"{example}.py")["main"](["--quick"])
-    assert expected in capsys.readouterr().out

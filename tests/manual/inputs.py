@@ -4,6 +4,7 @@ import shutil
 
 import h5py
 
+from examples.chart_monitor import make_files
 from rlkit_data import convert
 from tests.battles import logs
 from tests.conversion.played import flat
@@ -32,6 +33,7 @@ def foreign_files(folder):
 
 
 PAGE_INPUTS = {
+    "charts.md": make_files,
     "importing.md": foreign_files,
     "battles.md": battles,
     "battles-python.md": battles,

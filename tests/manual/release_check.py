@@ -98,7 +98,7 @@ def check(source, wheels, scratch, chosen):
                     yield from judged(label, done)
             if extra == "train" and README in chosen:
                 install(["pytest", "hypothesis"], wheels, here.folder)
-                tests = ["pytest", "-q", "-o", "pythonpath=", ROOT / "tests/test_recording.py"]
+                tests = ["pytest", "-q", "-o", "pythonpath=", ROOT / "tests/recording/test_recorder.py"]
                 yield from judged(
                     f"{scratch.name}: recording with the newest Gymnasium", here.run(*tests, cwd=scratch)
                 )

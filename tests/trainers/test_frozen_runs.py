@@ -26,6 +26,8 @@ def test_a_version_1_run_gives_the_answers_it_gave(run):
         np.testing.assert_allclose(
             policy.probabilities(states, None, states[::-1]), case["with_previous"], atol=1e-4
         )
+    elif "actions" in case:
+        np.testing.assert_allclose(load_policy(run).act(states), case["actions"], atol=1e-4)
     else:
         next_states, rewards = load_world_model(run).predict(states, np.array([0, 1]))
         np.testing.assert_allclose(next_states, case["next_states"], atol=1e-3)
