@@ -38,3 +38,5 @@ class ConversionError(RlkitError):
     def __init__(self, message: str, report: Report) -> None:
         super().__init__(message)
         self.report = report
+        for rejected in report.rejected[:5]:  # A traceback shows these.
+            self.add_note(f"{rejected.source}: {rejected.reason}")

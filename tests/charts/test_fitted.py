@@ -8,7 +8,7 @@ import pytest
 from benchmarks.charts.processes import PROCESSES
 from rlkit_trainers import load_chart
 from rlkit_trainers.charts import Design, ReferenceWarning, fit_chart
-from rlkit_trainers.charts.fitted import fitting
+from rlkit_trainers.charts.fitted import reference
 from rlkit_trainers.charts.fitted.dependence import Forecast, memory, shuffled_blocks
 from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.errors import RunError
@@ -127,6 +127,14 @@ def test_a_short_or_autocorrelated_reference_is_warned_of_and_calibrated_in_bloc
     np.testing.assert_allclose(chart.forecast.weights.sum(axis=0), 0.8, atol=0.04)
 
 
+@pytest.mark.parametrize(("count", "fate"), [(1, "left out"), (20, "count as normal")])
+def test_a_row_of_totals_does_not_blind_the_chart(count, fate):
+    rows = rows_of("correlated, 6", 3000, 0)
+    chart = fit(np.vstack([rows, *[rows.sum(axis=0)] * count]), chart="t2", arl0=50)
+    assert fate in chart.report["warnings"][0]
+    assert (chart.forecast.scale < 60).all() == (count == 1)
+
+
 def test_a_forecast_does_not_follow_a_slow_drift_out_of_range():
     reference = rows_of("AR(1) of 0.8, 5", 3000, 10)
     forecast = Forecast.fit(reference)
@@ -147,7 +155,7 @@ def test_resampling_keeps_blocks_whole_and_takes_each_row_once_a_lap():
 
 
 def test_a_long_reference_is_held_in_stretches(monkeypatch):
-    monkeypatch.setattr(fitting, "_KEPT_ROWS", 4000)
+    monkeypatch.setattr(reference, "_KEPT_ROWS", 4000)
     chart = fit(rows_of("AR(1) of 0.8, 5", 20_000, 11), chart="t2")
     assert chart.report["calibration_rows"] == 4000 - 1500 - 8 * chart.forecast.order
     assert "4,000 of the 20,000 rows are used" in chart.report["notes"][-1]

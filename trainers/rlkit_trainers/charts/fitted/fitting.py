@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.errors import FormatError
 from rlkit_data.seeding import derive_key
 from rlkit_data.wording import counted
 from rlkit_trainers.charts import saved
@@ -17,8 +16,9 @@ from rlkit_trainers.charts.classical import Whitening
 from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.fitted.chart import Chart
 from rlkit_trainers.charts.fitted.dependence import Forecast, lag_one, memory, shuffled_blocks
+from rlkit_trainers.charts.fitted.reference import check_enough, read_reference, set_wild_rows_aside
 from rlkit_trainers.charts.fitted.sources import Source, open_source
-from rlkit_trainers.charts.fitted.variables import Variables, kept_columns
+from rlkit_trainers.charts.fitted.variables import Variables
 from rlkit_trainers.charts.policies import load_rule, policy_design
 from rlkit_trainers.charts.rules import Highest, Rule, Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
@@ -26,7 +26,6 @@ from rlkit_trainers.charts.settings import (
     CHARTS,
     MAX_ARL0,
     MAX_REFERENCE_ROWS,
-    MAX_VARIABLES,
     MIN_ARL0,
     Design,
     check_choice,
@@ -34,15 +33,13 @@ from rlkit_trainers.charts.settings import (
 )
 from rlkit_trainers.errors import SettingError
 
-MIN_ROWS = 60
 ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
 # Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.
 SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0), "t2": (0, 0, 1)}
-_KEPT_ROWS, _KEPT_CELLS, _STRETCH = 200_000, 6_000_000, 500  # What is held of a long reference, in stretches.
 
 
 class ReferenceWarning(UserWarning):
-    """The reference is too short or too autocorrelated for the true ARL0 to be near the one asked for."""
+    """The reference is too short or too autocorrelated for the ARL0 that was asked, or has wild values."""
 
 
 def fit_chart(
@@ -74,12 +71,13 @@ def fit_chart(
     if output is not None:
         saved.check_replaceable(output, "chart", overwrite)
     source = open_source(reference)
-    variables, rows, notes = _read(source, ignore)
+    variables, rows, notes = read_reference(source, ignore)
+    cautions = set_wild_rows_aside(source, variables, rows)
     forecast = Forecast.fit(rows)
     standard = forecast.standardise(rows)
     errors = forecast.errors(standard, np.full((forecast.order, rows.shape[1]), np.nan))
     errors = errors[~np.isnan(errors).all(axis=1)]
-    _check_enough(source, len(errors))
+    check_enough(source, len(errors))
 
     # The reference set takes the start of each tenth of the rows, so that both parts span the whole time.
     size, place = min(MAX_REFERENCE_ROWS, len(errors) // 2), np.arange(len(errors))
@@ -100,7 +98,6 @@ def fit_chart(
     rule = None if policy is None else load_rule(policy, design, rows.shape[1])
     limits, rule, threshold = _calibrate(detector, stream, arl0, chart, rule)
 
-    cautions = []
     if short:
         cautions.append(
             f"{source.label} is too short for an ARL0 of {arl0:g}: {len(pool):,} rows calibrate, so the true "
@@ -150,56 +147,6 @@ def _default_runs(arl0: float, design: Design, width: int) -> int:
     if not design.windows:
         return min(1000, int(MAX_STREAM / 4 / arl0))
     return round(max(50, 300 * min(1, 500 / arl0) * min(1, 20 / width) ** 0.25))
-
-
-def _check_enough(source: Source, rows: int) -> None:
-    if rows < MIN_ROWS:
-        raise FormatError(
-            f"{source.label} has {counted(rows, 'usable row')} of {counted(len(source.names), 'column')}. "
-            f"A chart needs at least {MIN_ROWS} rows, each one observation, and should have thousands."
-        )
-
-
-def _read(source: Source, ignore: Collection[str]) -> tuple[Variables, np.ndarray, list[str]]:
-    """The variables, their encoded rows, and notes. Of a long file, stretches with NaN between them."""
-    _check_enough(source, source.num_rows)
-    names = kept_columns(source, ignore)
-    _check_width(source, len(names))
-    every = math.ceil(source.num_rows / min(_KEPT_ROWS, _KEPT_CELLS // max(len(names), 1)))
-    parts, seen = [], 0
-    for cells in source.read(names) if names else ():
-        count = len(cells[names[0]])
-        kept = np.arange(seen, seen + count) // _STRETCH % every == 0
-        parts.append({name: column[kept] for name, column in cells.items()})
-        seen += count
-    cells = {name: _joined([part[name] for part in parts]) for name in names}
-    variables, notes = Variables.find(source, cells)
-    _check_width(source, len(variables.owners))
-    most = max(_KEPT_CELLS // len(variables.owners), 2 * MAX_REFERENCE_ROWS)  # Categories widen it.
-    rows = variables.encode({name: column[:most] for name, column in cells.items()})
-    if not (np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)).any():
-        raise FormatError(f"{source.label}: no variable ever changes. Give rows of the process as it runs.")
-    if missing := sum(np.isnan(rows[:, variables.owners.index(name)]).sum() for name in variables.levels):
-        notes.append(f"{counted(int(missing), 'missing cell')} filled in from the rest of the row")
-    if len(rows) < source.num_rows:
-        notes.append(f"{len(rows):,} of the {source.num_rows:,} rows are used, which is plenty")
-    return variables, np.insert(rows, slice(0, None, _STRETCH), np.nan, axis=0) if every > 1 else rows, notes
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """A part of a text column in which every cell is missing comes as numbers."""
-    text = any(part.dtype == object for part in parts)
-    return np.concatenate(
-        [np.full(len(part), None) if text and part.dtype != object else part for part in parts]
-    )
-
-
-def _check_width(source: Source, width: int) -> None:
-    if width > MAX_VARIABLES:
-        raise FormatError(
-            f"{source.label} has {width:,} variables, counting each level of a category, and a chart takes "
-            f"at most {MAX_VARIABLES:,}. Each row must be one observation. Leave some out with --ignore."
-        )
 
 
 def _completed(rows: np.ndarray) -> np.ndarray:
