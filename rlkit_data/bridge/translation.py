@@ -8,10 +8,11 @@ from d3rlpy import ActionSpace
 from d3rlpy.dataset import DatasetInfo, Signature
 from d3rlpy.models import EncoderFactory, PixelEncoderFactory, VectorEncoderFactory
 
+from rlkit_data.choices import Choices
 from rlkit_data.errors import RlkitError
 from rlkit_data.grids import grid_shape, has_channels_last
 from rlkit_data.loader.buffers import Buffers
-from rlkit_schemas import Discrete, MultiDiscrete, Schema, fields
+from rlkit_schemas import Box, Schema, fields
 
 FLOAT = np.dtype(np.float32)
 _MAX_SIDE = 9  # Larger grids are halved until they fit.
@@ -34,24 +35,17 @@ class Translation:
         self.shape = grid or (sum(map(math.prod, self._shapes.values())),)
         self._channels_last = grid is not None and has_channels_last(self._shapes["states"])
         space, self._action = schema.action_space, schema.fields["actions"]
-        self._start = space.start if isinstance(space, Discrete) else 0
-        self._radices = (
-            (space.n,)
-            if isinstance(space, Discrete)
-            else space.counts
-            if isinstance(space, MultiDiscrete)
-            else ()
-        )
+        self._choices = None if isinstance(space, Box) else Choices(space)
         self._buffers = Buffers()
 
     @property
     def info(self) -> DatasetInfo:
-        size = math.prod(self._radices or self._action.shape)
+        size = self._choices.count if self._choices else math.prod(self._action.shape)
         return DatasetInfo(
             observation_signature=Signature([FLOAT], [self.shape]),
-            action_signature=Signature([FLOAT], [(1 if self._radices else size,)]),
+            action_signature=Signature([FLOAT], [(1 if self._choices else size,)]),
             reward_signature=Signature([FLOAT], [(1,)]),
-            action_space=ActionSpace.DISCRETE if self._radices else ActionSpace.CONTINUOUS,
+            action_space=ActionSpace.DISCRETE if self._choices else ActionSpace.CONTINUOUS,
             action_size=size,
         )
 
@@ -86,15 +80,12 @@ class Translation:
 
     def numbered(self, actions: np.ndarray) -> np.ndarray:
         """[..., 1] or [..., A] float32 from logged actions. A hidden one gets a valid number."""
-        rows = actions.reshape(*actions.shape[: actions.ndim - len(self._action.shape)], -1)
-        if self._radices:
-            digits = np.moveaxis(rows.astype(np.int64) - self._start, -1, 0)
-            rows = np.ravel_multi_index(tuple(digits), self._radices, mode="clip")[..., None]
-        return rows.astype(FLOAT)
+        leading = actions.shape[: actions.ndim - len(self._action.shape)]
+        rows = self._choices.indices(actions) if self._choices else actions
+        return rows.reshape(*leading, -1).astype(FLOAT)
 
     def actions(self, predicted: np.ndarray) -> np.ndarray:
         """The dataset's actions, from what d3rlpy predicts: [...] numbers or [..., A] vectors."""
-        rows = np.asarray(predicted)
-        if self._radices:
-            rows = np.stack(np.unravel_index(rows.astype(np.int64), self._radices), axis=-1) + self._start
-        return rows.reshape(rows.shape[:-1] + self._action.shape)
+        if self._choices:
+            return self._choices.actions(predicted)
+        return np.reshape(predicted, np.shape(predicted)[:-1] + self._action.shape)

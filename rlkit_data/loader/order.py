@@ -202,5 +202,5 @@ def _shuffle(values: np.ndarray, key: np.uint64) -> None:
             partners[k] = np.int64(_splitmix(key, np.uint64(i)) >> np.uint64(11)) * 2.0**-53 * (i + 1)
         for k in range(count):
             prefetch(address_of(values) + 8 * partners[min(k + 32, count - 1)])
-            i, j = np.uint64(top - k), np.uint64(partners[k])
-            values[i], values[j] = values[j], values[i]
+            here, there = np.uint64(top - k), np.uint64(partners[k])
+            values[here], values[there] = values[there], values[here]

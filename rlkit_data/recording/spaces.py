@@ -20,7 +20,7 @@ def env_schema(env: Any) -> Schema:
     own = getattr(env.unwrapped, "schema", None)
     if isinstance(own, Schema) and (states, actions) == single_spaces(env.unwrapped):
         return own
-    return Schema({}, _action_space(actions))
+    return Schema({}, action_space(actions))
 
 
 def single_spaces(env: Any) -> tuple[spaces.Space, spaces.Space]:
@@ -40,7 +40,7 @@ def _check_states(space: spaces.Space) -> None:
         )
 
 
-def _action_space(space: spaces.Space) -> ActionSpace:
+def action_space(space: spaces.Space) -> ActionSpace:
     if isinstance(space, spaces.Discrete):
         return Discrete(int(space.n), int(space.start))
     if isinstance(space, spaces.MultiDiscrete) and space.nvec.ndim == 1 and not space.start.any():

@@ -5,14 +5,15 @@ import math
 import torch
 from torch import nn
 
-from rlkit_schemas import Box, Discrete, MultiDiscrete, Schema
+from rlkit_data.choices import Choices
+from rlkit_schemas import Box, Schema
 from rlkit_trainers.errors import UnsuitableError
 
 MAX_CHOICES = 100_000
 
 
 class DiscreteActions:
-    """Numbers the actions from 0 to `count - 1`. Multi-discrete ones are numbered in C order."""
+    """The numbering of `Choices`, for tensors on any device."""
 
     def __init__(self, schema: Schema) -> None:
         space = schema.action_space
@@ -21,9 +22,8 @@ class DiscreteActions:
                 "field 'actions' is continuous, but this algorithm needs discrete actions. "
                 "Train bc or world-model, or teach sac or ppo, which take continuous ones."
             )
-        self.start = space.start if isinstance(space, Discrete) else 0
-        self.radices = space.counts if isinstance(space, MultiDiscrete) else (space.n,)
-        self.count = math.prod(self.radices)
+        choices = Choices(space)
+        self.start, self.radices, self.count = choices.start, choices.radices, choices.count
         self.shape = schema.fields["actions"].shape
         if self.count > MAX_CHOICES:
             raise UnsuitableError(

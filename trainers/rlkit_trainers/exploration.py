@@ -12,11 +12,20 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rlkit_data.choices import Choices
 from rlkit_schemas.fields import flatten
-from rlkit_trainers.choices import Choices
 from rlkit_trainers.envs import EnvSource, env_name, make_env
 from rlkit_trainers.errors import SettingError, UnsuitableError
-from rlkit_trainers.playing import Play, Player, make_player, masks_in, policy_for, random_action, seen_by
+from rlkit_trainers.playing import (
+    Play,
+    Player,
+    choices_in,
+    make_player,
+    masks_in,
+    policy_for,
+    random_action,
+    seen_by,
+)
 
 STRENGTHS = {  # For each way, the name of its one setting, the default and the highest value.
     "epsilon-greedy": ("epsilon", 0.1, 1.0),
@@ -127,10 +136,10 @@ class Explorer:
                 )
             return self._interrupted(make_player(who, env))
         if who == "random":
-            return _uniform(Choices(space))
+            return _uniform(choices_in(space))
         if who == "teacher" and self.way is None:  # It may well be random inside, so no probability is known.
             return make_player(who, env)
-        return self._sampling(_scorer(who, env, Choices(space)), Choices(space))
+        return self._sampling(_scorer(who, env, choices_in(space)), choices_in(space))
 
     def _interrupted(self, player: Player) -> Player:
         """Epsilon-greedy for continuous actions, whose greedy one has no density to store."""
@@ -153,7 +162,7 @@ class Explorer:
                 counts[index] += 1
             if self.way != "ucb":  # Its choice is forced by the episodes before, and not drawn.
                 play.notes["behavior_probabilities"] = probabilities[index]
-            return choices.action(index)
+            return choices.actions(index)
 
         return lambda plays: [choose(play, scores) for play, scores in zip(plays, scorer(plays), strict=True)]
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rlkit_data import Dataset
+from rlkit_schemas import Box, Schema
 from rlkit_trainers.actions import DiscreteActions, mask_logits
 from rlkit_trainers.algorithm import Batch, States
 from rlkit_trainers.sampling import distinct_steps, known, require_steps
@@ -63,6 +64,24 @@ class Agreement(NamedTuple):
             "commonest_action_accuracy": self.commonest_action_accuracy,
             "steps": self.steps,
         }
+
+
+def likeness(
+    decide: Callable[[States, torch.Tensor | None], torch.Tensor],
+    schema: Schema,
+    dataset: Dataset,
+    device: torch.device,
+) -> dict[str, float]:
+    """How near a policy comes to the teacher: `accuracy` and `loss`, or if continuous, `action_error`."""
+    if not isinstance(schema.action_space, Box):
+        actions = DiscreteActions(schema)
+        return agreement(lambda *given: decide(*given)[None], actions, dataset, device).metrics()
+    errors = [
+        (decide(batch["states"], None) - batch["teacher_actions"])[known(batch)]
+        for batch in distinct_steps(dataset, FIELDS, device)
+    ]
+    require_steps(sum(map(len, errors)), "a known action")
+    return {"action_error": torch.cat(errors).square().mean().item()}
 
 
 def agreement(

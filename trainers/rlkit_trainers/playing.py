@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import gymnasium
 import numpy as np
 
+from rlkit_data.choices import Choices
 from rlkit_data.episode import Episode
+from rlkit_data.recording.spaces import action_space
 from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state, stack
-from rlkit_trainers.choices import Choices
+from rlkit_schemas import Box
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.history import History
@@ -182,4 +184,12 @@ def episode_seed(*key: int) -> int:
 def random_action(play: Play) -> Any:
     """Uniform among the legal actions."""
     space, mask = play.env.action_space, play.action_mask
-    return space.sample() if mask is None else Choices(space).action(play.rng.choice(np.flatnonzero(mask)))
+    if mask is None:
+        return space.sample()
+    return choices_in(space).actions(play.rng.choice(np.flatnonzero(mask)))
+
+
+def choices_in(space: gymnasium.Space) -> Choices:
+    if isinstance(ours := action_space(space), Box):
+        raise UnsuitableError(f"The actions are {space}, but masks and scores need discrete ones.")
+    return Choices(ours)

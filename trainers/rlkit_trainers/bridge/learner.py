@@ -18,7 +18,7 @@ from rlkit_trainers.bridge import settings
 from rlkit_trainers.bridge.factories import Encoders, Optimizers, Stepper
 from rlkit_trainers.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.sampling import distinct_steps, known, require_steps, sample, scan, select, to_tensors
+from rlkit_trainers.sampling import known, sample, scan, select, to_tensors
 
 
 class Learner(PolicyAlgorithm):
@@ -120,19 +120,7 @@ class Learner(PolicyAlgorithm):
         }
 
     def assess(self, dataset: Dataset) -> dict[str, float]:
-        """How near the policy's actions are to the teacher's."""
-        if isinstance(self.actions, DiscreteActions):
-            return imitation.agreement(
-                lambda *given: self.decide(*given)[None], self.actions, dataset, self.device
-            ).metrics()
-        errors = torch.cat(
-            [
-                (self.decide(batch["states"], None) - batch["teacher_actions"])[known(batch)]
-                for batch in distinct_steps(dataset, imitation.FIELDS, self.device)
-            ]
-        )
-        require_steps(len(errors), "a known action")
-        return {"action_error": errors.square().mean().item()}
+        return imitation.likeness(self.decide, self.schema, dataset, self.device)
 
 
 @contextmanager

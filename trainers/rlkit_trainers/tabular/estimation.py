@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlkit_data import Dataset
+from rlkit_data.choices import Choices
 from rlkit_data.progress import progress_bar
-from rlkit_schemas import Discrete, MultiDiscrete
+from rlkit_schemas import Box
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.errors import SettingError, UnsuitableError
 from rlkit_trainers.tabular.mdp import FiniteMDP
@@ -69,9 +70,9 @@ def state_rows(states: Any) -> np.ndarray:
 def _numbered_steps(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The distinct states, the steps as `FiniteMDP.from_steps` takes them, the first states, and A."""
     space = dataset.schema.action_space
-    if not isinstance(space, Discrete | MultiDiscrete):
+    if isinstance(space, Box):
         raise UnsuitableError("field 'actions' is continuous, but a table needs discrete actions.")
-    start, radices = (space.start, (space.n,)) if isinstance(space, Discrete) else (0, space.counts)
+    choices = Choices(space)
     numbers: dict[bytes, int] = {}
     steps, firsts = [np.zeros((0, 6))], [np.zeros(0, int)]
     fields = _FIELDS + ["action_known"] * ("action_known" in dataset.schema.fields)
@@ -82,10 +83,9 @@ def _numbered_steps(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarra
                 for name in ("states", "next_states")
             )
             width = len(next(iter(numbers))) // 8
-            if len(numbers) * math.prod(radices) > MAX_PAIRS or len(numbers) * width > MAX_TABLE_NUMBERS:
+            if len(numbers) * choices.count > MAX_PAIRS or len(numbers) * width > MAX_TABLE_NUMBERS:
                 raise UnsuitableError(f"it has over {len(numbers):,} distinct states, too many for a table.")
-            digits = batch["actions"].reshape(len(here), -1).astype(int) - start
-            actions = np.ravel_multi_index(tuple(digits.T), radices, mode="clip")
+            actions = choices.indices(batch["actions"])
             rows = [here, actions, np.ones(len(here)), following, batch["rewards"], batch["terminations"]]
             steps.append(np.column_stack(rows)[batch.get("action_known", slice(None))])
             firsts.append(here[batch["step"] == 0])
@@ -96,4 +96,4 @@ def _numbered_steps(dataset: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarra
     met = np.frombuffer(b"".join(numbers), np.int64).reshape(len(numbers), -1)
     states, ranks = np.unique(met, axis=0, return_inverse=True)
     table[:, [0, 3]] = ranks.ravel()[table[:, [0, 3]].astype(int)]
-    return states, table, ranks.ravel()[np.concatenate(firsts)], math.prod(radices)
+    return states, table, ranks.ravel()[np.concatenate(firsts)], choices.count

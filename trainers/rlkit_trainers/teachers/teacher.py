@@ -4,19 +4,16 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
-
-import torch
+from typing import ClassVar
 
 from rlkit_data import Dataset
-from rlkit_schemas import Box, Schema
+from rlkit_schemas import Schema
 from rlkit_trainers import imitation
-from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.sampling import distinct_steps, known, require_steps, sample
+from rlkit_trainers.sampling import sample
 from rlkit_trainers.teachers.practice import Practice
 
 
@@ -65,15 +62,6 @@ class Teacher(PolicyAlgorithm):
 
     def assess(self, dataset: Dataset) -> dict[str, float]:
         """How near the policy comes to the logged teacher, which it need not have tried to."""
-        if not isinstance(self.schema.action_space, Box):
-            actions = DiscreteActions(self.schema)
-            agreement = imitation.agreement(
-                lambda *given: self.decide(*given)[None], actions, dataset, self.device
-            )
-            return {"accuracy": agreement.accuracies[0]}
-        errors: Any = [
-            (self.decide(batch["states"], None) - batch["teacher_actions"])[known(batch)]
-            for batch in distinct_steps(dataset, imitation.FIELDS, self.device)
-        ]
-        require_steps(sum(map(len, errors)), "a known action")
-        return {"action_error": torch.cat(errors).square().mean().item()}
+        metrics = imitation.likeness(self.decide, self.schema, dataset, self.device)
+        metrics.pop("loss", None)  # Scores need not be log-probabilities.
+        return metrics
