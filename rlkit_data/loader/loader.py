@@ -22,7 +22,7 @@ from rlkit_data.loader.pools import Pool, Pools
 from rlkit_data.loader.prefetch import Prefetcher
 from rlkit_data.view import View
 
-_BUNDLE_STEPS = 65536
+_BUNDLE_STEPS = 1 << 17
 _BUNDLE_BATCHES = 256
 
 
