@@ -15,7 +15,7 @@ _SHORTER = {
     r"^(pip install|make) .*": "",
     r"^.*rlkit.data (train|teach) (?!.*--(help|max-minutes)).*": r"\g<0> --max-minutes 0.1",
     r"^(rlkit-data chart study|python examples/)(?!.*--quick).*": r"\g<0> --quick",
-    r"(--episodes |episodes=)\d\d+": r"\g<1>10",
+    r"(--episodes |episodes=)\d\d+": r"\g<1>16",
 }
 
 

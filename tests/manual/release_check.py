@@ -25,7 +25,7 @@ from tests.running import ROOT
 
 EXTRAS = ("", "train", "d3rlpy", "teachers", "hub", "cluster", "all")
 README = ROOT / "README.md"
-_ADVICE = re.compile(r"pip install 'rlkit-data\[(\w+)\]'|ModuleNotFoundError: No module named")
+_ADVICE = re.compile(r"pip install 'rlkit-data\[(\w+)\]'|No module named|torchrun: command not found")
 
 
 @dataclass(frozen=True)
