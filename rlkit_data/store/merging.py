@@ -1,6 +1,7 @@
 """Joining datasets."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -137,8 +138,10 @@ def _joint_schema(inputs: Sequence[Dataset], schema: Schema | None, cast: bool) 
             schema = own if schema is None else schema.merged(_retyped(own, schema) if cast else own)
         except SchemaConflict as conflict:
             assert schema is not None
-            castable = not cast and _retyped(own, schema) != own
-            advice = "Pass --cast to convert the dtypes" if castable else "Keep them apart"
+            advice = "Keep them apart"
+            with suppress(SchemaConflict):
+                schema.merged(_retyped(own, schema))
+                advice = "Pass --cast to convert the dtypes"
             raise FormatError(f"{dataset.url} does not fit those before it: {conflict}. {advice}.") from None
     assert schema is not None
     return schema

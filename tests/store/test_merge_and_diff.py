@@ -79,6 +79,8 @@ def test_dtypes_are_cast_on_request_and_only_without_loss():
     )
     assert "Pass --cast" in cli("merge", "wide", "narrow", "-o", "out", status=1).stderr
     assert "widest dtypes first" in cli("merge", "narrow", "wide", "-o", "out", "--cast", status=1).stderr
+    write("other", [make_episode(1, rewards=np.ones(5, "f"), states=np.ones((6, 9), "f"))])
+    assert "Keep them apart" in cli("merge", "wide", "other", "-o", "out", status=1).stderr
     assert merge([wide, narrow], "out", cast=True).revision == 1
     cast = load_dataset("out")[1]
     assert (
