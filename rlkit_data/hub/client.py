@@ -10,8 +10,11 @@ from rlkit_data.errors import DatasetNotFoundError, RlkitError, StorageError, Un
 
 if TYPE_CHECKING:
     import huggingface_hub
+    from huggingface_hub import errors, utils
 else:
     huggingface_hub = require("huggingface_hub", "hub")
+    # The package loads its modules only on demand.
+    errors, utils = (require(f"huggingface_hub.{name}", "hub") for name in ("errors", "utils"))
 
 _NAME = re.compile(r"(?:hf://datasets/)?([\w.-]+/[\w.-]+)(?:@(.+?))?/?", re.ASCII)
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that has access to it"
@@ -29,7 +32,7 @@ class Repository:
         match = _NAME.fullmatch(text)
         with contextlib.suppress(ValueError):
             if match:
-                huggingface_hub.utils.validate_repo_id(match[1])
+                utils.validate_repo_id(match[1])
                 return cls(match[1], match[2])
         raise RlkitError(
             f"'{text}' names no dataset on the hub. Write OWNER/NAME or hf://datasets/OWNER/NAME."
@@ -52,7 +55,6 @@ class Repository:
 
 
 def _explanation(error: BaseException) -> tuple[type[RlkitError], str]:
-    errors = huggingface_hub.errors
     chain = [error]
     while chain[-1].__cause__ is not None:  # The client wraps the fault of a download or an upload.
         chain.append(chain[-1].__cause__)

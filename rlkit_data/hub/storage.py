@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 from tqdm import tqdm
 
 from rlkit_data.errors import StorageError
-from rlkit_data.hub.client import Repository, huggingface_hub
+from rlkit_data.hub.client import Repository, errors, huggingface_hub
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.storage import LocalStorage, Storage, StoredFile
 
@@ -86,7 +86,7 @@ class HubStorage(Storage):
         commit = self._copy.folder.name
         with (
             self._repository.explained(),
-            contextlib.suppress(huggingface_hub.errors.RemoteEntryNotFoundError),
+            contextlib.suppress(errors.RemoteEntryNotFoundError),
         ):
             huggingface_hub.hf_hub_download(filename=path, revision=commit, **self._options, **options)
             return

@@ -51,6 +51,11 @@ def walks(tmp_path):
     return write(tmp_path / "walks", map(make_episode, range(3))).url
 
 
+def test_publishing_and_reading_work_in_a_process_that_has_imported_nothing(hub, walks):
+    python("-m", "rlkit_data", "publish", walks, NAME)
+    assert json.loads(python("-m", "rlkit_data", "info", URL, "--json"))["episodes"] == 3
+
+
 def test_a_published_dataset_opens_whole_and_pinned(hub, tmp_path):
     path = tmp_path / "teacher.rlkit"
     convert(write_pickles(tmp_path / "secret-folder", 3, teacher_episode), path)
