@@ -88,7 +88,9 @@ def check(source, wheels, scratch, chosen):
             for page in dict.fromkeys([README, *due] if README in chosen else due):
                 folder, label = scratch / f"{extra}-{page.stem}", f"{scratch.name} [{extra}] {page.name}"
                 inputs.prepare(page, folder)
-                done = here.run("python", "-P", pages.__file__, page, *replacements, cwd=folder)
+                # An earlier try may have published before it asked for an extra.
+                unused = [f"owner/name=owner/name{extra}", f"s3://bucket/=s3://bucket/{folder.name}/"]
+                done = here.run("python", "-P", pages.__file__, page, *replacements, *unused, cwd=folder)
                 advice = _ADVICE.search(done.stdout[-1500:]) if done.returncode else None
                 if advice and extra != "all" and advice[1] != extra:
                     waiting[page] = advice[1] or ""
