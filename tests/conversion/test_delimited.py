@@ -100,7 +100,7 @@ def test_headers_and_separators_are_found(tmp_path, content, names, rows):
         ("\n,,\n", "it is empty"),
         (b"PK\x03\x04rest", "workbook"),
         (b"\x93NUMPY\x01\x00", "line 1 holds binary data"),
-        (gzip.compress(PLAIN.encode())[:-12], "cut off"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], "cut off"),
         ("a,b\n1,2\n\n3\n4,5\n6,7\n", "line 4 has 1 cell, but the table has 2"),
         ("a,b,c\n1,2,3\n4,5", "line 3 has 2 cells"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells"),
