@@ -59,9 +59,12 @@ class Column:
         else:
             gather.narrow_rows(self._places, self._lanes, blocks, np.stack(rows), target, self.row_bytes)
 
-    def gather_runs(self, blocks: np.ndarray, rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
+    def gather_runs(
+        self, blocks: np.ndarray, rows: Sequence[np.ndarray], counts: np.ndarray, out: np.ndarray
+    ) -> None:
         """Fill `out`, [K, N, L, ...], with `counts` rows from each of `rows` on. Only if `copies_runs`."""
-        gather.plain_runs(self._places, blocks, rows, counts, out.reshape(-1).view(np.uint8), self.row_bytes)
+        target = out.reshape(-1).view(np.uint8)
+        gather.plain_runs(self._places, blocks, np.stack(rows), counts, target, self.row_bytes)
 
     def gather_codes(self, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         """Fill uint8 `out`, [N, at least narrow_bytes], with the rows as they are stored."""

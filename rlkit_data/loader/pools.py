@@ -46,9 +46,8 @@ class Pools:
         self._layout, self._specs, self._gamma = layout, specs, gamma
         self._cache = Cache()
         self._whole: Pool | None = None
-        self._kept = (
-            0  # The first so many blocks. Of whichever came last, none would stay until its next use.
-        )
+        # The first so many blocks are cached. Of whichever came last, none would stay until its next use.
+        self._kept = 0
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_whole": None}  # Addresses mean nothing elsewhere.

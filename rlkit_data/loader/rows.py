@@ -54,5 +54,5 @@ def gather_together(gathers: Sequence[Rows], out: np.ndarray) -> np.ndarray:
     if first.counts is None:
         column.gather(first.blocks.ravel(), rows, out)
     else:
-        column.gather_runs(first.blocks.ravel(), np.stack(rows), first.counts.ravel(), out)
+        column.gather_runs(first.blocks.ravel(), rows, first.counts.ravel(), out)
     return out

@@ -135,11 +135,12 @@ class Explorer:
                     "Explore by epsilon-greedy."
                 )
             return self._interrupted(make_player(who, env))
-        if who == "random":
-            return _uniform(choices_in(space))
         if who == "teacher" and self.way is None:  # It may well be random inside, so no probability is known.
             return make_player(who, env)
-        return self._sampling(_scorer(who, env, choices_in(space)), choices_in(space))
+        choices = choices_in(space)
+        if who == "random":
+            return _uniform(choices)
+        return self._sampling(_scorer(who, env, choices), choices)
 
     def _interrupted(self, player: Player) -> Player:
         """Epsilon-greedy for continuous actions, whose greedy one has no density to store."""

@@ -51,7 +51,8 @@ def estimate_value(policy: Policy, dataset: Dataset, gamma: float) -> dict[str, 
     if spec.optional or "action_known" in dataset.schema.fields:
         names = {PROBABILITIES, "action_known"} & dataset.schema.fields.keys()
         episodes = (dataset.read(index, names) for index in range(len(dataset)))
-        dataset = dataset[[PROBABILITIES in e and all(e.get("action_known", ())) for e in episodes]]
+        usable = [PROBABILITIES in e and bool(np.all(e.get("action_known", True))) for e in episodes]
+        dataset = dataset[usable]
     log_weights, returns, unsupported = np.zeros(len(dataset)), np.zeros(len(dataset)), 0
     chosen = "proposed_actions" if "proposed_actions" in dataset.schema.fields else "actions"
     fields = ["states", chosen, "rewards", "action_masks", PROBABILITIES]

@@ -28,6 +28,10 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
         raise SettingError(f"{name} is {value}. Give a value from {low:,} to {high:,}.")
 
 
+def check_arl0(arl0: float) -> None:
+    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+
+
 @dataclass(frozen=True)
 class Design:
     """The statistics of a chart: a forest's for each window, then MEWMA's and Hotelling's T2.

@@ -24,10 +24,9 @@ from rlkit_trainers.charts.rules import Highest, Rule, Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
 from rlkit_trainers.charts.settings import (
     CHARTS,
-    MAX_ARL0,
     MAX_REFERENCE_ROWS,
-    MIN_ARL0,
     Design,
+    check_arl0,
     check_choice,
     check_range,
 )
@@ -66,7 +65,7 @@ def fit_chart(
         ignore: columns that are not to be watched.
         runs: resampled in-control runs to calibrate on. By default 300, and fewer where they are slow.
     """
-    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+    check_arl0(arl0)
     design = _design(chart, design, policy)
     if output is not None:
         saved.check_replaceable(output, "chart", overwrite)

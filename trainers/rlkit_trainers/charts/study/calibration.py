@@ -12,7 +12,7 @@ from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
-from rlkit_trainers.charts.settings import MAX_ARL0, MAX_REFERENCE_ROWS, MIN_ARL0, Design, Effort, check_range
+from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, Design, Effort, check_arl0, check_range
 from rlkit_trainers.charts.study.simulation import Process, generator
 from rlkit_trainers.errors import RunError, SettingError
 
@@ -74,7 +74,7 @@ def calibrate(
 ) -> Calibration:
     """Find and save limits, on about `runs` fresh in-control runs. Those already in `output` are reused."""
     design, process = design or Design(), process or Process()
-    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+    check_arl0(arl0)
     check_range("reference_rows", reference_rows, 10, MAX_REFERENCE_ROWS)
     if not design.windows:
         raise SettingError("A study needs at least one window.")

@@ -7,16 +7,7 @@ from typing import Any
 
 from rlkit_data.drafts import drafted
 from rlkit_trainers.charts import saved
-from rlkit_trainers.charts.settings import (
-    MAX_ARL0,
-    MIN_ARL0,
-    NETWORKS,
-    REWARDS,
-    Design,
-    Effort,
-    check_choice,
-    check_range,
-)
+from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0, check_choice
 from rlkit_trainers.charts.study.calibration import calibrate
 from rlkit_trainers.charts.study.log import log
 from rlkit_trainers.charts.study.results import Results, evaluate
@@ -40,7 +31,7 @@ def run_study(
 ) -> Results:
     """Write `limits`, `log.rlkit`, `policies/NAME` and `results` into the folder `output`."""
     folder, effort = Path(output).expanduser(), effort or Effort()
-    check_range("arl0", arl0, MIN_ARL0, MAX_ARL0)
+    check_arl0(arl0)
     names = dict.fromkeys(name for given in effort.learners for name in (ALL if given == "all" else [given]))
     learners = {name.replace("/", "-").replace(":", "-"): _parse(name, effort) for name in names}
     sizes = {"episodes": effort.episodes, "updates": effort.updates}
