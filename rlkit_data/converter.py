@@ -31,6 +31,16 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A reading that the content could not confirm, and the flag that decides it.
+
+    It is reported as a warning, and `--strict` refuses the input.
+    """
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Flag:
     """An option that a converter adds to `rlkit-data convert`, named without its leading dashes."""
 
@@ -48,12 +58,17 @@ class ReadOptions:
         trust_pickle: whether a pickle may run the code it names.
         flags: the converter's own `Flag`s that were given, by name.
         time_limit: from `--time-limit`, for logs that run on without a mark at a time-out.
+        layout: from `--layout`, what the rows mean; by default the content decides.
+        encoding, decimal: of text, from `--encoding` and `--decimal` ("point" or "comma").
     """
 
     renames: Mapping[str, str] = field(default_factory=dict)
     trust_pickle: bool = False
     flags: Mapping[str, Any] = field(default_factory=dict)
     time_limit: int | None = None
+    layout: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
 
 
 class Converter(Protocol):
@@ -69,7 +84,7 @@ class Converter(Protocol):
     def sniff(self, path: Path) -> bool:
         """Whether the content of this file or folder is in the format."""
 
-    def read(self, path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note]: ...
+    def read(self, path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note | Doubt]: ...
 
 
 @cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rlkit_data.arrays import step_count
 from rlkit_data.conversion.inputs import Input, unreadable
-from rlkit_data.converter import Note, ReadOptions, Rejected, installed_converters
+from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected, installed_converters
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
 from rlkit_data.fitting import fit
@@ -29,14 +29,14 @@ class Settings:
         return json.dumps(given, sort_keys=True, default=str)
 
 
-def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected | Note]:
+def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected | Note | Doubt]:
     """What the converter gives, with paths made relative and the time limit applied."""
     limit = settings.options.time_limit
     try:
         for item in installed_converters()[found.converter].read(found.path, settings.options):
             if isinstance(item, Rejected):
                 yield Rejected(item.source.replace(str(found.path), found.name, 1), item.reason)
-            elif isinstance(item, Note):
+            elif isinstance(item, Note | Doubt):
                 yield item
             elif item.episode_id is not None:  # It has been stored before, and its source is settled.
                 yield _limited(item, limit)

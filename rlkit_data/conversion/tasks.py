@@ -10,7 +10,7 @@ import numpy as np
 
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.conversion.reading import Settings, admit, read_input
-from rlkit_data.converter import Note, Rejected
+from rlkit_data.converter import Doubt, Note, Rejected
 from rlkit_data.errors import FormatError
 from rlkit_data.store.manifest import SegmentLine
 from rlkit_data.store.record import Record
@@ -64,7 +64,7 @@ class Task:
         misfits: list[Rejected] = []
         number = landed = 0
         for item in read_input(found, self.settings):
-            if isinstance(item, Note):
+            if isinstance(item, Note | Doubt):
                 notes[item.text] = 1
                 continue
             if isinstance(item, Rejected):
