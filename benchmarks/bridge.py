@@ -17,7 +17,7 @@ import d3rlpy
 from benchmarks.loading import workloads
 from benchmarks.reporting import arguments, row, table
 from rlkit_data import Dataset, convert, load_dataset
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 ROUNDS = 7
 

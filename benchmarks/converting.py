@@ -17,7 +17,7 @@ from benchmarks.loading.timing import files, memory
 from benchmarks.loading.workloads import teacher_folder
 from benchmarks.reporting import arguments, row, table
 from rlkit_data import load_dataset
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 COMMAND = Path(sys.executable).with_name("rlkit-data")
 BARE_LOOP = """

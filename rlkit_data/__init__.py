@@ -2,21 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from rlkit_data.lazy import lazy_names
+from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_data.checks import check
     from rlkit_data.comparison import diff
     from rlkit_data.conversion import convert
     from rlkit_data.dataset import Dataset, load_dataset
+    from rlkit_data.dataset.merging import merge
+    from rlkit_data.dataset.mixture import mix
     from rlkit_data.episode import Episode, build_episode
     from rlkit_data.errors import RlkitError
     from rlkit_data.hub.publishing import publish
-    from rlkit_data.loader.mixture import mix
     from rlkit_data.recording import record
     from rlkit_data.report.page import write_report
     from rlkit_data.store.maintenance import compact, gc
-    from rlkit_data.store.merging import merge
     from rlkit_data.store.overlay import set_fields
     from rlkit_data.store.verification import verify
     from rlkit_data.store.writer import DatasetWriter
@@ -52,12 +52,12 @@ __getattr__, __dir__ = lazy_names(
         "episode": ["Episode", "build_episode"],
         "errors": ["RlkitError"],
         "hub.publishing": ["publish"],
-        "loader.mixture": ["mix"],
+        "dataset.mixture": ["mix"],
         "recording": ["record"],
         "report.page": ["write_report"],
         "returns": [],
         "store.maintenance": ["compact", "gc"],
-        "store.merging": ["merge"],
+        "dataset.merging": ["merge"],
         "store.overlay": ["set_fields"],
         "store.verification": ["verify"],
         "store.writer": ["DatasetWriter"],

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlkit_data.moments import Moments
+from rlkit_data.system.moments import Moments
 
 __all__ = ["Moments", "gae", "monte_carlo", "n_step", "td_lambda"]
 

@@ -10,7 +10,7 @@ from benchmarks.loading import workloads
 from benchmarks.loading.peers import OURS, PEERS
 from benchmarks.loading.timing import Entry, Speed, cold_start, files, race, stored
 from benchmarks.reporting import arguments, row, table
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 REFERENCES = ("numpy.take", "the limit")
 

@@ -21,7 +21,7 @@ from benchmarks.loading.peers import OURS
 from benchmarks.loading.timing import Entry, files, memory, race, stored
 from benchmarks.reporting import arguments, row, table
 from rlkit_data import Dataset, load_dataset
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 STREAMED_STEPS = 5_000_000
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from rlkit_converters.limits import Budget
 from rlkit_converters.records import Items
 from rlkit_converters.tables.names import NUMERIC, make_plan, names_steps
-from rlkit_data.compression import COMPRESSED_SUFFIXES
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
-from rlkit_data.text import first_line
+from rlkit_data.system.compression import COMPRESSED_SUFFIXES
+from rlkit_data.system.text import first_line
 
 SUFFIXES = tuple(suffix + packing for suffix in (".csv", ".tsv") for packing in COMPRESSED_SUFFIXES)
 

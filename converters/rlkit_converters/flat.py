@@ -11,11 +11,11 @@ import numpy as np
 from rlkit_converters.keys import ALIASES, key_for, required_keys
 from rlkit_converters.limits import Budget
 from rlkit_converters.records import Items, read_each, read_episode
-from rlkit_data.arrays import as_flags, as_numeric, step_count
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import END_FLAGS, STANDARD_FIELDS, Episode
+from rlkit_data.episode.arrays import as_flags, as_numeric, step_count
 from rlkit_data.errors import FormatError
-from rlkit_data.wording import some
+from rlkit_data.system.wording import some
 from rlkit_schemas import ActionSpace
 from rlkit_schemas.fields import flatten, nest, root
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlkit_converters.files import starts_with
 from rlkit_converters.limits import Budget
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, nest
 

@@ -13,11 +13,11 @@ from rlkit_converters.records import Items, read_each, read_episode
 from rlkit_converters.tables.cells import Block, Cells
 from rlkit_converters.tables.names import names_steps
 from rlkit_converters.tables.steps import read_steps
-from rlkit_data.compression import COMPRESSED_SUFFIXES
 from rlkit_data.converter import ReadOptions, Rejected
 from rlkit_data.episode import END_FLAGS
 from rlkit_data.errors import FormatError
-from rlkit_data.text import first_line, numbered_lines
+from rlkit_data.system.compression import COMPRESSED_SUFFIXES
+from rlkit_data.system.text import first_line, numbered_lines
 from rlkit_schemas.fields import flatten
 
 SUFFIXES = tuple(suffix + packing for suffix in (".jsonl", ".ndjson") for packing in COMPRESSED_SUFFIXES)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import as_numeric, as_steps, step_count
 from rlkit_data.converter import Note
 from rlkit_data.episode import ACTION_FIELDS, BATCH_KEYS, END_FLAGS, STANDARD_FIELDS, Episode, build_episode
+from rlkit_data.episode.arrays import as_numeric, as_steps, step_count
 from rlkit_data.errors import FormatError
 
 ALIASES = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rlkit_data.errors import FormatError
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 MAX_PIECE_BYTES = 8 << 30
 ALWAYS_ALLOWED = 256 << 20

@@ -13,11 +13,11 @@ from rlkit_converters.keys import dropped, key_for, names_an_episode, required_k
 from rlkit_converters.limits import Budget
 from rlkit_converters.npy import Member, explained
 from rlkit_converters.records import Items, read_each, read_episode
-from rlkit_data.arrays import step_count
-from rlkit_data.compression import ZIP_MAGIC
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode
+from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
+from rlkit_data.system.compression import ZIP_MAGIC
 
 SUFFIXES = (".npz",)
 

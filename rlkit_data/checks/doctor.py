@@ -14,7 +14,7 @@ from rlkit_data.checks.time_limit import unmarked_time_limit
 from rlkit_data.dataset import Dataset
 from rlkit_data.episode import ACTION_FIELDS, Episode
 from rlkit_data.progress import progress_bar
-from rlkit_data.wording import counted, some
+from rlkit_data.system.wording import counted, some
 from rlkit_schemas import Discrete, Schema
 from rlkit_schemas.fields import flatten, root
 from rlkit_schemas.named import NAMED_SCHEMAS

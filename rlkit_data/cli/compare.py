@@ -9,7 +9,7 @@ import click
 import rlkit_data
 from rlkit_data.cli.output import json_option, json_result, message, result
 from rlkit_data.errors import RlkitError
-from rlkit_data.wording import counted, some
+from rlkit_data.system.wording import counted, some
 
 if TYPE_CHECKING:
     from rlkit_data import Dataset

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rlkit_data.cli.output import json_option, json_result, message, result
-from rlkit_data.wording import counted, some
+from rlkit_data.system.wording import counted, some
 
 if TYPE_CHECKING:
     from rlkit_data.conversion import Report

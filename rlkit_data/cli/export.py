@@ -5,7 +5,7 @@ import click
 import rlkit_data
 from rlkit_data.cli.output import message, result, revision_option
 from rlkit_data.export import TARGETS
-from rlkit_data.wording import counted
+from rlkit_data.system.wording import counted
 
 
 @click.command(epilog="\b\n" + "\n".join(f"{name:9}{what}" for name, what in TARGETS.items()))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rlkit_data.cli.output import json_option, json_result, message, result, revision_option
-from rlkit_data.wording import counted, size, some
+from rlkit_data.system.wording import counted, size, some
 
 
 @click.command()

@@ -4,7 +4,7 @@ import click
 
 import rlkit_data
 from rlkit_data.cli.output import result
-from rlkit_data.wording import counted, size
+from rlkit_data.system.wording import counted, size
 
 
 @click.command()

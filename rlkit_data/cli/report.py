@@ -4,7 +4,7 @@ import click
 
 import rlkit_data
 from rlkit_data.cli.output import result, revision_option
-from rlkit_data.wording import size
+from rlkit_data.system.wording import size
 
 
 @click.command()

@@ -11,20 +11,20 @@ import numpy as np
 
 from rlkit_data.checks.time_limit import unmarked_time_limit
 from rlkit_data.conversion import engines
+from rlkit_data.conversion.deduplication import Landing
 from rlkit_data.conversion.inputs import find_inputs
-from rlkit_data.conversion.landing import Landing
 from rlkit_data.conversion.reading import Settings
 from rlkit_data.conversion.report import ConversionError, Report
+from rlkit_data.conversion.schema_inference import vote
 from rlkit_data.conversion.tasks import Task, divide
-from rlkit_data.conversion.vote import vote
 from rlkit_data.converter import ReadOptions, installed_converters
 from rlkit_data.errors import RlkitError
-from rlkit_data.processes import available_cores
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import Location, open_storage
 from rlkit_data.store.transaction import Transaction
+from rlkit_data.system.processes import available_cores
 from rlkit_schemas import Schema, SchemaConflict
 from rlkit_schemas.named import NAMED_SCHEMAS
 

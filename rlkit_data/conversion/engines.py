@@ -5,7 +5,7 @@ from concurrent.futures import as_completed
 
 from rlkit_data.conversion.tasks import Outcome, Progress, Task
 from rlkit_data.errors import RlkitError, require
-from rlkit_data.processes import process_pool
+from rlkit_data.system.processes import process_pool
 
 _CONNECT_SECONDS = 10
 # glibc would return each segment's memory to the system, and fault it in again for the next.

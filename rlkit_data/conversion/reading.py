@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from rlkit_data.arrays import step_count
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected, installed_converters
 from rlkit_data.episode import Episode
+from rlkit_data.episode.arrays import step_count
+from rlkit_data.episode.conforming import fit
 from rlkit_data.errors import FormatError
-from rlkit_data.fitting import fit
 from rlkit_schemas import Schema
 from rlkit_schemas.named import NAMED_SCHEMAS, recognise
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from rlkit_data.errors import FormatError
-from rlkit_data.text import MAX_LINE_CHARACTERS
+from rlkit_data.system.text import MAX_LINE_CHARACTERS
 
 JOINT = "\0"
 SPACES = " "

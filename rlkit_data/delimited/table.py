@@ -17,8 +17,8 @@ from rlkit_data.delimited.layout import Layout, find_layout
 from rlkit_data.delimited.records import JOINT, SPACES, records
 from rlkit_data.errors import FormatError
 from rlkit_data.progress import progress_bar
-from rlkit_data.text import numbered_lines
-from rlkit_data.wording import counted, some
+from rlkit_data.system.text import numbered_lines
+from rlkit_data.system.wording import counted, some
 
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 300, 1 << 18, 8
 _BATCH_CHARACTERS, _BATCH_CELLS = 16 << 20, 1 << 20

@@ -4,7 +4,7 @@ import os
 
 import polars as pl
 
-from rlkit_data.drafts import drafted
+from rlkit_data.system.atomic import drafted
 
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 

@@ -7,7 +7,7 @@ import numpy as np
 from rlkit_data.dataset import Dataset
 from rlkit_data.export.hdf5 import store, writing
 from rlkit_data.export.peers import Stretches
-from rlkit_data.wording import some
+from rlkit_data.system.wording import some
 from rlkit_schemas import Box, Discrete
 
 _COLUMNS = ["observations", "actions", "rewards", "terminated"]

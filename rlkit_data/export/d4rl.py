@@ -9,7 +9,7 @@ import numpy as np
 from rlkit_data.dataset import Dataset
 from rlkit_data.export.hdf5 import chunked, writing
 from rlkit_data.export.peers import Stretch, Stretches
-from rlkit_data.wording import some
+from rlkit_data.system.wording import some
 
 _BLOCK_BYTES = 16 << 20
 _TOP_LEVEL = ("teacher_actions", "action_masks", "mask_exact")

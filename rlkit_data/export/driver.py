@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 
 from rlkit_data.dataset import Dataset
-from rlkit_data.drafts import drafted
 from rlkit_data.errors import RlkitError
 from rlkit_data.export import TARGETS
+from rlkit_data.system.atomic import drafted
 
 _OUR_FILES = {"steps.parquet", "episodes.parquet", "data", "data/main_data.hdf5", "data/metadata.json"}
 

@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from rlkit_data.dataset import Dataset
-from rlkit_data.drafts import drafted
 from rlkit_data.errors import RlkitError, require
 from rlkit_data.export import EXPORT_VERSION
 from rlkit_data.export.tables import episode_blocks, step_blocks
+from rlkit_data.system.atomic import drafted
 
 
 def to_hf(dataset: Dataset, table: str) -> Any:

@@ -9,7 +9,7 @@ from rlkit_data.dataset import Dataset
 from rlkit_data.episode import ABSENT_FILL, END_FLAGS, Episode
 from rlkit_data.errors import RlkitError
 from rlkit_data.export.reading import each_episode
-from rlkit_data.wording import counted, some
+from rlkit_data.system.wording import counted, some
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import flatten, root
 

@@ -13,7 +13,7 @@ from typing import Any
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.store.manifest import Manifest
-from rlkit_data.wording import counted, size, some
+from rlkit_data.system.wording import counted, size, some
 
 TABLES = ("steps", "episodes")
 _BEGIN = "<!-- From here to the end mark, `rlkit-data publish` writes this card anew each time. -->"

@@ -23,7 +23,7 @@ from rlkit_data.store.manifest import Manifest, gap_path, manifest_path, read_ma
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import LocalStorage, Location, Storage, StoredFile, open_storage
 from rlkit_data.store.verification import checked_content
-from rlkit_data.view import View
+from rlkit_data.store.view import View
 
 
 @dataclass(frozen=True)

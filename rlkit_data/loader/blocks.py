@@ -13,7 +13,7 @@ from rlkit_data import returns
 from rlkit_data.episode import ABSENT_FILL
 from rlkit_data.loader.narrowing import Piece, constant, narrow
 from rlkit_data.store.segment import Segment
-from rlkit_data.view import View
+from rlkit_data.store.view import View
 from rlkit_schemas import FieldSpec
 
 BLOCK_BYTES = 16 << 20  # Of the widest field. Smaller blocks mix better; each costs a few reads.

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numcodecs import lz4
 
-from rlkit_data.cache import Cache
 from rlkit_data.loader.narrowing import SLACK, Lane, Piece
 from rlkit_data.store import irregular
+from rlkit_data.system.cache import Cache
 
 _LAYOUT = 3  # Part of every key: raise it with any change to narrowing or to `_joined`.
 

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from rlkit_data.loader.options import Keep, check_counts
-from rlkit_data.view import View
+from rlkit_data.store.view import View
 
 
 @dataclass(frozen=True, eq=False)

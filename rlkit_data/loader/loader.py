@@ -20,7 +20,7 @@ from rlkit_data.loader.order import Order, Window, item_weights
 from rlkit_data.loader.plan import BatchPlan
 from rlkit_data.loader.pools import Pool, Pools
 from rlkit_data.loader.prefetch import Prefetcher
-from rlkit_data.view import View
+from rlkit_data.store.view import View
 
 _BUNDLE_STEPS = 1 << 17
 _BUNDLE_BATCHES = 256

@@ -18,7 +18,7 @@ import numpy as np
 from rlkit_data.loader.blocks import Layout
 from rlkit_data.loader.items import Items
 from rlkit_data.loader.memory import address_of, prefetch
-from rlkit_data.seeding import derive_key, splitmix
+from rlkit_data.system.seeding import derive_key, splitmix
 
 STEP_BITS = 32  # An item is packed as episode << STEP_BITS | step.
 _DRAWS = 1024  # that a shuffle makes at once, so that they vectorise and their reads can start early

@@ -9,7 +9,7 @@ import numpy as np
 from rlkit_data.checks import Finding
 from rlkit_data.dataset import Dataset
 from rlkit_data.report.bounds import cell, clipped, within
-from rlkit_data.wording import size, some
+from rlkit_data.system.wording import size, some
 
 MOST_FIELDS, MOST_ROWS, MOST_COLUMNS, MOST_LISTED = 100, 5000, 16, 24
 TABLE_BYTES = 1_000_000

@@ -12,11 +12,11 @@ from typing import Any
 
 from rlkit_data.checks import check
 from rlkit_data.dataset import Dataset, load_dataset
-from rlkit_data.drafts import drafted
 from rlkit_data.errors import RlkitError
 from rlkit_data.report import histograms, overview, samples
 from rlkit_data.report.bounds import clipped, encoded
 from rlkit_data.store.storage import Location
+from rlkit_data.system.atomic import drafted
 
 _SCRIPTS = ("dom.js", "charts.js", "panels.js", "player.js", "table.js", "page.js")
 _MARK = b'<meta name="generator" content="rlkit-data report">'

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.grids import grid_shape, has_channels_last
+from rlkit_data.episode.grids import grid_shape, has_channels_last
 from rlkit_data.report.bounds import clipped
 from rlkit_schemas import Schema
 

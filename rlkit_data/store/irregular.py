@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 
 MAX_VALUES = 50_000_000

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from rlkit_data.episode import Episode, build_episode
+from rlkit_data.episode.conforming import fit
 from rlkit_data.errors import FormatError
-from rlkit_data.fitting import fit
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import Commit, SegmentLine, existing_revisions
 from rlkit_data.store.record import Record

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from rlkit_data.arrays import is_regular
 from rlkit_data.episode import Episode
+from rlkit_data.episode.arrays import is_regular
 from rlkit_data.errors import FormatError
 from rlkit_data.store import irregular
 from rlkit_data.store.segment import Source

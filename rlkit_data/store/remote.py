@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from rlkit_data.cache import Cache
 from rlkit_data.errors import StorageError, require
 from rlkit_data.store.storage import Storage, StoredFile
+from rlkit_data.system.cache import Cache
 
 PAGE_BYTES = 4 << 20
 """Files are fetched and cached in pages, so that one episode does not cost a whole shard."""

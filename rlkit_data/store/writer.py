@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from rlkit_data.episode import Episode, build_episode
+from rlkit_data.episode.conforming import fit
 from rlkit_data.errors import FormatError, RlkitError
-from rlkit_data.fitting import fit
 from rlkit_data.store.manifest import Commit, SegmentLine
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment_writer import SEGMENT_BYTES

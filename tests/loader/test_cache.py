@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rlkit_data import RlkitError, load_dataset, set_fields
-from rlkit_data.cache import Cache
+from rlkit_data.system.cache import Cache
 from tests.episodes import assert_same, flip_byte, make_episode, write
 from tests.running import ROOT
 

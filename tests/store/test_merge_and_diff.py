@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlkit_data import RlkitError, compact, convert, diff, load_dataset, merge, set_fields, verify
-from rlkit_data.store import merging
+from rlkit_data.dataset import merging
 from rlkit_schemas import Discrete, Schema
 from tests.episodes import assert_same_episodes, dump, make_episode, teacher_episode, write, write_pickles
 from tests.running import cli, cli_json

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from rlkit_data.choices import Choices
+from rlkit_data.episode.choices import Choices
 from rlkit_schemas import Box, Schema
 from rlkit_trainers.errors import UnsuitableError
 

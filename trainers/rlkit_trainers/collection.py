@@ -15,8 +15,8 @@ import numpy as np
 
 from rlkit_data import DatasetWriter, Episode, load_dataset
 from rlkit_data.errors import DatasetNotFoundError, StorageError
-from rlkit_data.processes import available_cores, process_pool
 from rlkit_data.progress import progress_bar
+from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.errors import SettingError
 from rlkit_trainers.exploration import Explorer

@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rlkit_data.choices import Choices
+from rlkit_data.episode.choices import Choices
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.envs import EnvSource, env_name, make_env
 from rlkit_trainers.errors import SettingError, UnsuitableError

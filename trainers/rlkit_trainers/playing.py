@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import gymnasium
 import numpy as np
 
-from rlkit_data.choices import Choices
 from rlkit_data.episode import Episode
+from rlkit_data.episode.choices import Choices
 from rlkit_data.recording.spaces import action_space
 from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state, stack
 from rlkit_schemas import Box

@@ -10,9 +10,9 @@ from rlkit_converters.files import read_json
 from rlkit_converters.minari.spaces import action_space, decode, joined_actions, parse_space, split_text
 from rlkit_converters.minari.storage import MAIN_FILE, Loader, Stored, stored_episodes
 from rlkit_converters.records import Items, read_each, read_episode
-from rlkit_data.arrays import step_count
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode
+from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_data.export import REPEATED
 from rlkit_schemas.fields import flatten, nest

@@ -13,7 +13,7 @@ import numpy as np
 from rlkit_converters import hdf5
 from rlkit_converters.files import read_json
 from rlkit_converters.limits import Budget
-from rlkit_data.arrays import step_count
+from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, nest
 

@@ -10,12 +10,12 @@ from rlkit_converters.keys import key_for, read_record
 from rlkit_converters.pickles.containers import load_objects, looks_like_pickle
 from rlkit_converters.pickles.plain import Simplifier
 from rlkit_converters.pickles.unpickler import Loading
-from rlkit_data.arrays import describe, step_count
-from rlkit_data.compression import COMPRESSED_SUFFIXES
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import ACTION_FIELDS, Episode
+from rlkit_data.episode.arrays import describe, step_count
 from rlkit_data.errors import FormatError
 from rlkit_data.export import MARK
+from rlkit_data.system.compression import COMPRESSED_SUFFIXES
 from rlkit_schemas import Schema
 
 SUFFIXES = tuple(

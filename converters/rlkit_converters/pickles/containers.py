@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 from rlkit_converters.pickles.tensors import LEGACY_MAGIC, load_legacy, load_zip, zip_prefix
 from rlkit_converters.pickles.unpickler import Loading
-from rlkit_data.compression import ZIP_MAGIC, decompressor
 from rlkit_data.errors import FormatError
+from rlkit_data.system.compression import ZIP_MAGIC, decompressor
 
 MAX_UNPACKED_BYTES = 16 << 30
 

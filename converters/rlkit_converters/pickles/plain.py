@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_data.store.irregular import storable
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlkit_data.converter import Flag, Note, ReadOptions, Rejected
-from rlkit_data.lazy import lazy_names
+from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_converters.showdown.codec import DOUBLES, SINGLES, VGC, ActionCodec

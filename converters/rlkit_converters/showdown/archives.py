@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from rlkit_converters.showdown.containers import decode, looks_like_log
-from rlkit_data.compression import ZIP_MAGIC, decompressor
 from rlkit_data.errors import FormatError
+from rlkit_data.system.compression import ZIP_MAGIC, decompressor
 
 MAX_LOG_BYTES = 16 << 20  # Also the limit for an archive inside an archive.
 MAX_TAR_MEMBER_BYTES = 1 << 30  # Passing over a member of a tar means unpacking it.

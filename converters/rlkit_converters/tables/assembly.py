@@ -9,11 +9,11 @@ import numpy as np
 from rlkit_converters.records import read_episode
 from rlkit_converters.tables.arrangement import REQUIRED, Arrangement, Rows
 from rlkit_converters.tables.names import NUMERIC
-from rlkit_data.arrays import as_numeric
 from rlkit_data.converter import Note
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS, Episode
+from rlkit_data.episode.arrays import as_numeric
+from rlkit_data.episode.conforming import fit
 from rlkit_data.errors import FormatError
-from rlkit_data.fitting import fit
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest, root
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import MAX_NESTING, as_numeric
+from rlkit_data.episode.arrays import MAX_NESTING, as_numeric
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, root
 

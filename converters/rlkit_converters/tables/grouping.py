@@ -9,8 +9,8 @@ import numpy as np
 from rlkit_converters.flat import cut_at_limit
 from rlkit_converters.tables.cells import Block, Cells
 from rlkit_converters.tables.names import Plan
-from rlkit_data.arrays import as_numeric
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
+from rlkit_data.episode.arrays import as_numeric
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import root
 

@@ -15,7 +15,7 @@ import polars as pl
 from rlkit_converters.limits import Budget
 from rlkit_converters.tables.flatbuffers import FlatTable
 from rlkit_converters.tables.frames import explained
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten
 

@@ -9,7 +9,7 @@ from rlkit_converters.flat import MARKERS
 from rlkit_converters.keys import ALIASES, missing_key
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError
-from rlkit_data.wording import some
+from rlkit_data.system.wording import some
 
 PLACES = ("episode", "step", "episode_starts")
 """Roles of columns that only say where a row belongs."""

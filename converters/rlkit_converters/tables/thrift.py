@@ -3,7 +3,7 @@
 import io
 from typing import Any
 
-from rlkit_data.arrays import MAX_NESTING
+from rlkit_data.episode.arrays import MAX_NESTING
 
 _TRUE, _FALSE, _BYTE, _INTEGERS, _DOUBLE, _BINARY, _LISTS, _STRUCT = 1, 2, 3, (4, 5, 6), 7, 8, (9, 10), 12
 

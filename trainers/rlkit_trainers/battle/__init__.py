@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rlkit_data.lazy import lazy_names
+from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_trainers.battle.analysis import analyze

@@ -9,7 +9,7 @@ from d3rlpy import PositionEncodingType
 from d3rlpy.torch_utility import TorchTrajectoryMiniBatch
 
 from rlkit_data import Dataset
-from rlkit_data.bridge.buffer import since_last_hidden
+from rlkit_data.d3rlpy.buffer import since_last_hidden
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.actions import DiscreteActions, mask_logits

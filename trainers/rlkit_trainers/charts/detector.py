@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from rlkit_data.processes import available_cores
-from rlkit_data.seeding import derive_key, splitmix
+from rlkit_data.system.processes import available_cores
+from rlkit_data.system.seeding import derive_key, splitmix
 from rlkit_trainers.charts.backends import make_backend
 from rlkit_trainers.charts.classical import Whitening, classical_statistics
 from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, MAX_VARIABLES, MAX_WINDOW, Design, check_range

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from rlkit_data.wording import counted
+from rlkit_data.system.wording import counted
 from rlkit_trainers.curves import to_png
 
 if TYPE_CHECKING:

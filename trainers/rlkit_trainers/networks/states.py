@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from rlkit_data.grids import grid_shape, has_channels_last
+from rlkit_data.episode.grids import grid_shape, has_channels_last
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import States

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlkit_data import Dataset
-from rlkit_data.choices import Choices
+from rlkit_data.episode.choices import Choices
 from rlkit_data.progress import progress_bar
 from rlkit_schemas import Box
 from rlkit_schemas.fields import flatten

@@ -10,7 +10,7 @@ import gymnasium
 import torch
 
 from rlkit_data import DatasetWriter, Episode, build_episode
-from rlkit_data.fitting import fit as fit_episode
+from rlkit_data.episode.conforming import fit as fit_episode
 from rlkit_data.recording.recorder import Recorder
 from rlkit_schemas import Schema
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env

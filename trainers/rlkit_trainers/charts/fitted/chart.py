@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.drafts import drafted
+from rlkit_data.system.atomic import drafted
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.fitted.dependence import Forecast

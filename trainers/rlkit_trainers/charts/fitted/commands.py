@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rlkit_data.cli import output
-from rlkit_data.drafts import drafted
 from rlkit_data.errors import StorageError, require
-from rlkit_data.wording import counted
+from rlkit_data.system.atomic import drafted
+from rlkit_data.system.wording import counted
 from rlkit_trainers import charts
 from rlkit_trainers.charts import options, settings
 from rlkit_trainers.cli import show

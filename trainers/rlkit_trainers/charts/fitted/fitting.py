@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.seeding import derive_key
-from rlkit_data.wording import counted
+from rlkit_data.system.seeding import derive_key
+from rlkit_data.system.wording import counted
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.classical import Whitening
 from rlkit_trainers.charts.detector import Detector

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rlkit_data.progress import progress_bar
-from rlkit_data.seeding import derive_key
+from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts.fitted.variables import as_text
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.run_lengths import MEMORY

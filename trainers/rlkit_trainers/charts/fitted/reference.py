@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from rlkit_data.errors import FormatError
-from rlkit_data.wording import counted
+from rlkit_data.system.wording import counted
 from rlkit_trainers.charts.fitted.sources import Source
 from rlkit_trainers.charts.fitted.variables import Variables, kept_columns
 from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, MAX_VARIABLES

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from rlkit_data.errors import FormatError
-from rlkit_data.wording import some
+from rlkit_data.system.wording import some
 from rlkit_trainers.charts.fitted.sources import Cells, Source
 
 MAX_LEVELS = 50

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.drafts import drafted
-from rlkit_data.seeding import derive_key
+from rlkit_data.system.atomic import drafted
+from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.rules import Runs

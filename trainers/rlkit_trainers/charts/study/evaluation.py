@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlkit_data.seeding import derive_key
+from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts.rules import Highest, Rule
 from rlkit_trainers.charts.run_lengths import run_lengths
 from rlkit_trainers.charts.settings import Design

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import Dataset, DatasetWriter, load_dataset
-from rlkit_data.drafts import drafted
 from rlkit_data.progress import progress_bar
-from rlkit_data.seeding import derive_key
+from rlkit_data.system.atomic import drafted
+from rlkit_data.system.seeding import derive_key
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts.inputs import observe
 from rlkit_trainers.charts.rules import Rule, Runs

@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from rlkit_data.drafts import drafted
+from rlkit_data.system.atomic import drafted
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0, check_choice
 from rlkit_trainers.charts.study.calibration import calibrate

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from rlkit_data.delimited import write_csv
-from rlkit_data.drafts import drafted
 from rlkit_data.progress import progress_bar
+from rlkit_data.system.atomic import drafted
 from rlkit_trainers.charts import pictures, saved
 from rlkit_trainers.charts.policies import load_rule
 from rlkit_trainers.charts.settings import Effort, check_range

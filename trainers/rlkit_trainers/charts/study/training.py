@@ -9,7 +9,7 @@ import numpy as np
 
 import rlkit_trainers
 from rlkit_data import Dataset, DatasetWriter
-from rlkit_data.drafts import drafted
+from rlkit_data.system.atomic import drafted
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.inputs import observe

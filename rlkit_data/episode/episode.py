@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import as_flags, as_steps, describe, step_count
+from rlkit_data.episode.arrays import as_flags, as_steps, describe, step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest, root

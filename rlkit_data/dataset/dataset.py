@@ -15,20 +15,20 @@ import numpy as np
 from rlkit_data.episode import Episode
 from rlkit_data.errors import RlkitError
 from rlkit_data.loader.options import Keep, LoaderArguments, LoaderOptions
-from rlkit_data.moments import Moments
-from rlkit_data.seeding import derive_key, splitmix
-from rlkit_data.shares import apportion
 from rlkit_data.store.manifest import read_manifest
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import Location, open_storage
-from rlkit_data.view import View
+from rlkit_data.store.view import View
+from rlkit_data.system.moments import Moments
+from rlkit_data.system.seeding import derive_key, splitmix
+from rlkit_data.system.shares import apportion
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from rlkit_data.bridge.buffer import Buffer
+    from rlkit_data.d3rlpy.buffer import Buffer
     from rlkit_data.loader.items import Items
     from rlkit_data.loader.loader import Loader
 
@@ -106,7 +106,7 @@ class Dataset:
     @cached_property
     def episodes(self) -> pl.DataFrame:
         """One row an episode: episode, length, return, terminated, truncated, source, and scalar metadata."""
-        from rlkit_data.episode_table import episode_table  # polars is slow to import
+        from rlkit_data.dataset.episode_table import episode_table  # polars is slow to import
 
         return episode_table(self._view)
 
@@ -213,7 +213,7 @@ class Dataset:
             flatten: give grids as vectors too, so that d3rlpy's default encoder takes them.
             n_step, gamma: as for `transitions`. Give the algorithm the same `gamma`.
         """
-        from rlkit_data.bridge.buffer import Buffer
+        from rlkit_data.d3rlpy.buffer import Buffer
 
         return Buffer(self, seed, flatten, n_step, gamma)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.arrays import is_regular
-from rlkit_data.episode import ACTION_FIELDS, Episode
+from rlkit_data.episode.arrays import is_regular
+from rlkit_data.episode.episode import ACTION_FIELDS, Episode
 from rlkit_data.errors import FormatError
 from rlkit_schemas import IRREGULAR, ActionSpace, Box, Discrete, FieldSpec, MultiDiscrete, Schema
 from rlkit_schemas.fields import flatten, nest, root

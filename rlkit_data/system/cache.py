@@ -18,7 +18,7 @@ import platformdirs
 import xxhash
 
 from rlkit_data.errors import RlkitError
-from rlkit_data.mapping import map_file
+from rlkit_data.system.memory_maps import map_file
 
 DEFAULT_CAP = 20 * 10**9
 _CHECKSUM_BYTES = 16

@@ -8,12 +8,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from rlkit_data.dataset import Dataset
+from rlkit_data.dataset.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.loader.loader import Loader, LoaderStateError
 from rlkit_data.loader.options import Batch, LoaderArguments
-from rlkit_data.seeding import derive_key
-from rlkit_data.shares import apportion
+from rlkit_data.system.seeding import derive_key
+from rlkit_data.system.shares import apportion
 from rlkit_schemas import SchemaConflict
 
 

@@ -8,9 +8,9 @@ from d3rlpy import ActionSpace
 from d3rlpy.dataset import DatasetInfo, Signature
 from d3rlpy.models import EncoderFactory, PixelEncoderFactory, VectorEncoderFactory
 
-from rlkit_data.choices import Choices
+from rlkit_data.episode.choices import Choices
+from rlkit_data.episode.grids import grid_shape, has_channels_last
 from rlkit_data.errors import RlkitError
-from rlkit_data.grids import grid_shape, has_channels_last
 from rlkit_data.loader.buffers import Buffers
 from rlkit_schemas import Box, Schema, fields
 

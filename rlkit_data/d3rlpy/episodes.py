@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from d3rlpy.dataset import Episode
 
-from rlkit_data.bridge.translation import FLOAT, Translation
+from rlkit_data.d3rlpy.translation import FLOAT, Translation
 from rlkit_data.dataset import Dataset
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.dataset import Dataset, load_dataset
+from rlkit_data.dataset.dataset import Dataset, load_dataset
+from rlkit_data.episode.conforming import fit
 from rlkit_data.errors import FormatError, RlkitError
-from rlkit_data.fitting import fit
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import Commit
 from rlkit_data.store.record import Record
@@ -17,7 +17,7 @@ from rlkit_data.store.segment import Source
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import Location, open_storage
 from rlkit_data.store.transaction import Draft, Transaction
-from rlkit_data.wording import counted
+from rlkit_data.system.wording import counted
 from rlkit_schemas import Schema, SchemaConflict
 
 

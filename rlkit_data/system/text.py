@@ -9,8 +9,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from rlkit_data.compression import ZIP_MAGIC, decompressor
 from rlkit_data.errors import FormatError
+from rlkit_data.system.compression import ZIP_MAGIC, decompressor
 
 MAX_LINE_CHARACTERS = 64 << 20
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rlkit_data.view import View
+from rlkit_data.store.view import View
 
 _DTYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
 

@@ -8,8 +8,8 @@ import numpy as np
 from d3rlpy import dataset as d3
 from d3rlpy.models import EncoderFactory
 
-from rlkit_data.bridge.episodes import Episodes
-from rlkit_data.bridge.translation import FLOAT, Translation
+from rlkit_data.d3rlpy.episodes import Episodes
+from rlkit_data.d3rlpy.translation import FLOAT, Translation
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.loader.options import Batch, LoaderOptions

@@ -1,0 +1,1 @@
+"""What knows nothing of episodes: files, text, processes, plug-ins and a little arithmetic."""
