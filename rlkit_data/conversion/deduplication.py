@@ -16,7 +16,7 @@ from rlkit_schemas import Schema
 _MOST_REJECTED_IN_MANIFEST = 1000
 
 
-class Landing:
+class Deduplication:
     """`settings` is this run's fingerprint. With `replace`, a file read with another one counts as new.
 
     Attributes:

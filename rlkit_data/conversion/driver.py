@@ -11,11 +11,11 @@ import numpy as np
 
 from rlkit_data.checks.time_limit import unmarked_time_limit
 from rlkit_data.conversion import engines
-from rlkit_data.conversion.deduplication import Landing
+from rlkit_data.conversion.deduplication import Deduplication
 from rlkit_data.conversion.inputs import find_inputs
 from rlkit_data.conversion.reading import Settings
 from rlkit_data.conversion.report import ConversionError, Report
-from rlkit_data.conversion.schema_inference import vote
+from rlkit_data.conversion.schema_inference import infer_schema
 from rlkit_data.conversion.tasks import Task, divide
 from rlkit_data.converter import ReadOptions, installed_converters
 from rlkit_data.errors import RlkitError
@@ -62,16 +62,16 @@ def convert(
             raise RlkitError(f"There is no {kind} '{name}'. Choose from: {', '.join(known)}.")
     settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}, time_limit), schema)
     storage, report = open_storage(output, storage_options), Report()
-    landing = Landing(settings.fingerprint(), replace, report)
+    deduplication = Deduplication(settings.fingerprint(), replace, report)
     head, transaction = Snapshot.latest(storage), Transaction(storage)
     chosen = {converter: converters[converter]} if converter else converters
     found = find_inputs(paths, chosen, Path(output), report)
-    inputs = landing.new_inputs(found, head)
+    inputs = deduplication.new_inputs(found, head)
     with transaction:
         task = Task(
             inputs,
             settings,
-            head.manifest.schema if head else vote(inputs, settings),
+            head.manifest.schema if head else infer_schema(inputs, settings),
             storage,
             transaction.id,
         )
@@ -86,11 +86,13 @@ def convert(
                 f"Found no episode in {where} that can be added, so nothing changed.", report
             )
         message = ", ".join(path.absolute().name for path in paths[:5]) + (", ..." if paths[5:] else "")
-        manifest = transaction.commit(lambda head: landing.draft(transaction, head, grown, segments, message))
+        manifest = transaction.commit(
+            lambda head: deduplication.draft(transaction, head, grown, segments, message)
+        )
         report.revision = manifest.revision if manifest else None
-        landing.conclude()
-        _advise(report, landing.segments, settings)
-        _warn_of_copies(report, landing.segments, head)
+        deduplication.conclude()
+        _advise(report, deduplication.segments, settings)
+        _warn_of_copies(report, deduplication.segments, head)
     return report
 
 

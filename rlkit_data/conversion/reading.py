@@ -8,7 +8,7 @@ from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected, installed_converters
 from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import step_count
-from rlkit_data.episode.conforming import fit
+from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Schema
 from rlkit_schemas.named import NAMED_SCHEMAS, recognise
@@ -53,7 +53,7 @@ def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected 
 
 
 def admit(episode: Episode, schema: Schema | None, settings: Settings) -> tuple[Episode, Schema]:
-    """Like `fit`, with the named schema that was asked for or, in a new dataset, is recognised."""
+    """Like `conform`, with the named schema that was asked for or, in a new dataset, is recognised."""
     if schema is not None:
         for key, value in episode.metadata.items():
             spec = schema.fields.get(key)
@@ -63,13 +63,13 @@ def admit(episode: Episode, schema: Schema | None, settings: Settings) -> tuple[
                     f"Record one row for each action, or leave it out with --map {key}=."
                 )
     if settings.schema is not None:
-        episode = fit(episode, schema)[0]
+        episode = conform(episode, schema)[0]
         if (named := NAMED_SCHEMAS[settings.schema].declare(episode)) is None:
             raise FormatError(f"its states do not fit the schema '{settings.schema}'. Leave out --schema.")
         episode = replace(episode, schema=named)
     elif schema is None and episode.schema is None:
         episode = replace(episode, schema=recognise(episode))
-    return fit(episode, schema)
+    return conform(episode, schema)
 
 
 def _limited(episode: Episode, time_limit: int | None) -> Episode:

@@ -14,7 +14,7 @@ _SAMPLE_FILES = 21
 _SAMPLE_BYTES = 256 << 20
 
 
-def vote(inputs: Sequence[Input], settings: Settings) -> Schema | None:
+def infer_schema(inputs: Sequence[Input], settings: Settings) -> Schema | None:
     """The schema of the sampled episode that is most like the others; None if there is nothing to compare."""
     count = min(_SAMPLE_FILES, len(inputs), _SAMPLE_BYTES * len(inputs) // (1 + sum(i.size for i in inputs)))
     count = min(max(count, 3), len(inputs))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlkit_data.dataset.dataset import Dataset, load_dataset
-from rlkit_data.episode.conforming import fit
+from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError, RlkitError
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import Commit
@@ -165,7 +165,7 @@ def _records(dataset: Dataset, schema: Schema) -> Iterator[Record]:
         episode = dataset[index]
         if retyped:
             try:
-                episode = fit(replace(episode, schema=None, untyped=frozenset(schema.fields)), schema)[0]
+                episode = conform(replace(episode, schema=None, untyped=frozenset(schema.fields)), schema)[0]
             except FormatError as error:
                 cause = str(error).split(". ")[0]
                 raise FormatError(

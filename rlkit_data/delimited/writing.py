@@ -4,7 +4,7 @@ import os
 
 import polars as pl
 
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 
@@ -14,7 +14,7 @@ def write_csv(table: pl.DataFrame, path: str | os.PathLike[str], *, overwrite: b
     names = _defused(pl.Series(table.columns, dtype=pl.String))
     texts = (pl.String, pl.Categorical, pl.Enum)
     columns = [_defused(column.cast(pl.String)) if column.dtype in texts else column for column in table]
-    with drafted(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+    with atomic_output(path, overwrite=overwrite) as draft, draft.open("wb") as file:
         pl.DataFrame([names.to_list()], orient="row").write_csv(file, include_header=False)
         pl.DataFrame(columns).write_csv(file, include_header=False)
 

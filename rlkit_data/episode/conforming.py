@@ -1,4 +1,4 @@
-"""Fitting an episode to a dataset's schema: the check on every write."""
+"""Conforming an episode to a dataset's schema: the check on every write."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,7 @@ from rlkit_schemas.schema import SchemaConflict
 _ADVICE = "Give it a dataset of its own, or make it match."
 
 
-def fit(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
+def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     """The episode in the schema's dtypes, and the schema grown to cover it.
 
     A field changes dtype only if every value survives. States that came with a dtype never do, as uint8

@@ -7,7 +7,7 @@ from pathlib import Path
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.export import TARGETS
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 
 _OUR_FILES = {"steps.parquet", "episodes.parquet", "data", "data/main_data.hdf5", "data/metadata.json"}
 
@@ -28,5 +28,5 @@ def export(dataset: Dataset, path: str | os.PathLike[str], *, to: str, overwrite
     for file in target.rglob("*") if overwrite and target.is_dir() else ():
         if (name := file.relative_to(target).as_posix()) not in _OUR_FILES:
             raise RlkitError(f"{path} holds {name}, which is no part of an export. Choose another path.")
-    with drafted(path, overwrite=overwrite) as draft:
+    with atomic_output(path, overwrite=overwrite) as draft:
         return import_module(f"rlkit_data.export.{to}").write(dataset, draft)

@@ -11,7 +11,7 @@ from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError, require
 from rlkit_data.export import EXPORT_VERSION
 from rlkit_data.export.tables import episode_blocks, step_blocks
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 
 
 def to_hf(dataset: Dataset, table: str) -> Any:
@@ -28,7 +28,7 @@ def to_hf(dataset: Dataset, table: str) -> Any:
         blocks = step_blocks(dataset) if table == "steps" else episode_blocks(dataset)
         tables = (block.to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
         with (
-            drafted(path, overwrite=True) as draft,
+            atomic_output(path, overwrite=True) as draft,
             arrow.ipc.new_stream(str(draft), next(tables).schema) as writer,
         ):
             for block in tables:

@@ -16,7 +16,7 @@ from rlkit_data.errors import RlkitError
 from rlkit_data.report import histograms, overview, samples
 from rlkit_data.report.bounds import clipped, encoded
 from rlkit_data.store.storage import Location
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 
 _SCRIPTS = ("dom.js", "charts.js", "panels.js", "player.js", "table.js", "page.js")
 _MARK = b'<meta name="generator" content="rlkit-data report">'
@@ -41,7 +41,7 @@ def write_report(
     if len(play) > samples.MOST or not all(0 <= index < len(opened) for index in play):
         raise RlkitError(f"{opened.url}: play up to {samples.MOST} episodes, from 0 to {len(opened) - 1}.")
     path = Path(output).expanduser()
-    with drafted(output, overwrite=overwrite or _is_report(path)) as draft:
+    with atomic_output(output, overwrite=overwrite or _is_report(path)) as draft:
         draft.write_bytes(_page(_content(opened, play)).encode())
     return path
 

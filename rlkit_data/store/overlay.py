@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlkit_data.episode import Episode, build_episode
-from rlkit_data.episode.conforming import fit
+from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.manifest import Commit, SegmentLine, existing_revisions
@@ -83,8 +83,8 @@ class _Overlay:
             )
         episode = build_episode(fields | new, old.metadata, old.final_state)
         if self.schema is None:
-            specs = fit(episode, None)[1].fields
+            specs = conform(episode, None)[1].fields
             kept = {path: spec for path, spec in schema.fields.items() if root(path) not in self.names}
             self.schema = replace(schema, fields=kept | {p: s for p, s in specs.items() if p not in kept})
-        episode, self.schema = fit(episode, self.schema)
+        episode, self.schema = conform(episode, self.schema)
         return replace(episode, episode_id=old.episode_id)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from rlkit_data.episode import Episode, build_episode
-from rlkit_data.episode.conforming import fit
+from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError, RlkitError
 from rlkit_data.store.manifest import Commit, SegmentLine
 from rlkit_data.store.record import Record
@@ -82,7 +82,7 @@ class DatasetWriter:
                 self._declared or given.schema,
             )
             checked = replace(checked, episode_id=given.episode_id, untyped=checked.untyped | given.untyped)
-            fitted, schema = fit(checked, self._schema)
+            fitted, schema = conform(checked, self._schema)
             record = Record.of(fitted)
         except FormatError as error:
             raise FormatError(f"{self._storage.url}: new episode {self._added}: {error}") from None

@@ -11,7 +11,7 @@ from rlkit_data.errors import RlkitError, StorageError
 
 
 @contextmanager
-def drafted(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
+def atomic_output(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
     """Where to write a file or a folder, which is moved to `path` when the block ends without an error.
 
     An empty folder counts as free. With `overwrite` the caller vouches for whatever else is at `path`.

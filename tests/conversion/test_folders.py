@@ -107,7 +107,7 @@ def test_a_named_schema_can_be_asked_for(tmp_path):
 def test_workers_give_what_one_process_gives(tmp_path, monkeypatch):
     """Two tasks meet a new field in different shapes, and the earlier one's stands."""
     monkeypatch.setattr(tasks, "_WORTH_A_PROCESS", (1, 1))
-    monkeypatch.setattr(driver, "vote", lambda inputs, settings: None)
+    monkeypatch.setattr(driver, "infer_schema", lambda inputs, settings: None)
     source = write_pickles(tmp_path / "in", 12)
     dump(source / "episode_000001.pt", make_episode(1, value=np.ones(5)))
     dump(source / "episode_000010.pt", make_episode(10, value=np.ones((5, 2))))

@@ -12,7 +12,7 @@ from rlkit_converters.tables.names import NUMERIC
 from rlkit_data.converter import Note
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS, Episode
 from rlkit_data.episode.arrays import as_numeric
-from rlkit_data.episode.conforming import fit
+from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest, root
@@ -109,6 +109,6 @@ class Assembly:
         """With the names of the state's entries, so that other columns cannot pass for the same."""
         if not (names := self.arrangement.feature_names):
             return episode
-        schema = fit(episode, None)[1]
+        schema = conform(episode, None)[1]
         states = replace(schema.fields["states"], feature_names=tuple(names))
         return replace(episode, schema=Schema({"states": states}, schema.action_space))

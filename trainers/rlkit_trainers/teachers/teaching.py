@@ -10,7 +10,7 @@ import gymnasium
 import torch
 
 from rlkit_data import DatasetWriter, Episode, build_episode
-from rlkit_data.episode.conforming import fit as fit_episode
+from rlkit_data.episode.conforming import conform
 from rlkit_data.recording.recorder import Recorder
 from rlkit_schemas import Schema
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
@@ -99,7 +99,7 @@ def _schema(env: gymnasium.Env, declared: Schema, episodes: Sequence[Episode]) -
     """That of a dataset of these episodes. The hint `state_range` marks single integers as tokens."""
     schema, space = None, env.observation_space
     for episode in episodes:
-        schema = fit_episode(build_episode(episode.fields, schema=declared), schema)[1]
+        schema = conform(build_episode(episode.fields, schema=declared), schema)[1]
     assert schema is not None
     if isinstance(space, gymnasium.spaces.Discrete) and space.n <= MAX_TOKENS:
         tokens = [int(space.start), int(space.start + space.n)]

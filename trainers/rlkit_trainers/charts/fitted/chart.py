@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.fitted.dependence import Forecast
@@ -91,7 +91,7 @@ class Chart:
             "seed": self.seed,
         }
         arrays = {"reference": self.detector.reference, **vars(self.forecast), **vars(self.limits)}
-        with drafted(folder, overwrite=overwrite) as draft:
+        with atomic_output(folder, overwrite=overwrite) as draft:
             saved.save(draft, "chart", description, arrays)
             if self.policy:
                 shutil.copytree(self.policy, draft / POLICY)

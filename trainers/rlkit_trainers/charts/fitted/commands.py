@@ -10,7 +10,7 @@ import click
 
 from rlkit_data.cli import output
 from rlkit_data.errors import StorageError, require
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.wording import counted
 from rlkit_trainers import charts
 from rlkit_trainers.charts import options, settings
@@ -107,10 +107,10 @@ def _write_outputs(
     path = picture or str(run / "monitored" / f"{stream.stem}.png")
     with ExitStack() as stack:
         if table:
-            _write_alarms(found.alarms, stack.enter_context(drafted(table, overwrite=overwrite)))
+            _write_alarms(found.alarms, stack.enter_context(atomic_output(table, overwrite=overwrite)))
         content = charts.draw_chart(found, stream.name)
         try:
-            with drafted(path, overwrite=overwrite or picture is None) as draft:
+            with atomic_output(path, overwrite=overwrite or picture is None) as draft:
                 draft.write_bytes(content)
         except StorageError as error:
             if picture:

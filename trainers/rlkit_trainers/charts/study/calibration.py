@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.detector import Detector
@@ -97,7 +97,7 @@ def calibrate(
         settings, process, detector, Limits.find(stream.statistics(detector), arl0), stream
     )
     arrays = {"reference": detector.reference, "rows": stream.pool, "contrasts": stream.contrasts}
-    with drafted(output, overwrite=overwrite) as draft:
+    with atomic_output(output, overwrite=overwrite) as draft:
         saved.save(draft, "limits", {"settings": settings, "statistics": calibration.summary()}, arrays)
     return calibration
 

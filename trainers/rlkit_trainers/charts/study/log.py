@@ -11,7 +11,7 @@ import numpy as np
 
 from rlkit_data import Dataset, DatasetWriter, load_dataset
 from rlkit_data.progress import progress_bar
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.seeding import derive_key
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts.inputs import observe
@@ -52,7 +52,7 @@ def log(
     hints = {"chart": calibration.settings | {"reward": reward, "log_seed": seed}}
     schema = Schema({}, Discrete(len(calibration.detector.design.windows)), hints=hints)
     with (
-        drafted(output) as draft,
+        atomic_output(output) as draft,
         DatasetWriter(draft, schema, message="chart log") as writer,
         progress_bar(episodes, "log", "episode") as bar,
     ):

@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0, check_choice
 from rlkit_trainers.charts.study.calibration import calibrate
@@ -44,7 +44,7 @@ def run_study(
             )
     else:
         saved.check_replaceable(folder, "study", overwrite=False)
-        with drafted(folder) as draft:
+        with atomic_output(folder) as draft:
             saved.save(draft, "study", sizes)
     common: dict[str, Any] = {"seed": seed, "workers": workers}
     limits = calibrate(

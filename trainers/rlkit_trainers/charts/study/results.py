@@ -11,7 +11,7 @@ import polars as pl
 
 from rlkit_data.delimited import write_csv
 from rlkit_data.progress import progress_bar
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import pictures, saved
 from rlkit_trainers.charts.policies import load_rule
 from rlkit_trainers.charts.settings import Effort, check_range
@@ -70,7 +70,7 @@ def evaluate(
         if (name := Path(policy).resolve().name) in rules:
             raise SettingError(f"Two charts are named {name!r}. Rename the folder {os.fspath(policy)}.")
         rules[name] = load_rule(policy, design, calibration.process.variables)
-    with drafted(output, overwrite=overwrite) as draft:
+    with atomic_output(output, overwrite=overwrite) as draft:
         trial = Trial(calibration, rules, seed)
         in_control, found = trial.in_control(in_control_runs), {}
         faults = [*(Fault("I", size) for size in SIZES), *(Fault("II", size) for size in SIZES if size > 1)]

@@ -9,7 +9,7 @@ import numpy as np
 
 import rlkit_trainers
 from rlkit_data import Dataset, DatasetWriter
-from rlkit_data.system.atomic import drafted
+from rlkit_data.system.atomic import atomic_output
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.inputs import observe
@@ -57,7 +57,7 @@ def train(
     saved.check_replaceable(output, "policy", overwrite)
     if online and learner not in ("pg", "sac"):
         raise SettingError(f"{learner} learns from a log alone. Online, choose pg or sac.")
-    with drafted(output, overwrite=overwrite) as draft:
+    with atomic_output(output, overwrite=overwrite) as draft:
         if learner.startswith("lightgbm"):
             _train_boosted(learner, read_log(source), draft, seed, settings)
         else:
