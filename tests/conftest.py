@@ -1,11 +1,13 @@
 import os
+import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.running import SHARED
+from tests.running import ROOT, SHARED
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -46,3 +48,10 @@ def archive(shared, tmp_path_factory):
         return folder / name
 
     return unpack
+
+
+@pytest.fixture(scope="session")
+def simulator() -> None:
+    probe = ["node", "-e", "require.resolve('pokemon-showdown')"]
+    if not shutil.which("node") or subprocess.run(probe, cwd=ROOT, capture_output=True).returncode:
+        pytest.skip("needs node, with pokemon-showdown on NODE_PATH")

@@ -11,7 +11,7 @@ import pytest
 
 from rlkit_data import convert, load_dataset
 from rlkit_data.export import TARGETS, export
-from tests.battles import logs
+from tests.converters.showdown import logs
 from tests.episodes import assert_same, assert_same_episodes, dump, make_episode, write
 from tests.export.samples import SAMPLES, continuous, teacher
 from tests.running import COMMAND, cli

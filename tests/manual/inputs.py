@@ -6,8 +6,8 @@ import h5py
 
 from examples.chart_monitor import make_files
 from rlkit_data import convert
-from tests.battles import logs
-from tests.conversion.played import flat
+from tests.converters.played import flat
+from tests.converters.showdown import logs
 from tests.episodes import teacher_episode, write_pickles
 from tests.running import ROOT
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rlkit_data import DatasetWriter, RlkitError, convert, load_dataset, write_report
 from rlkit_data.report import histograms, overview, samples
 from rlkit_data.report.bounds import encoded
-from tests.battles import logs
+from tests.converters.showdown import logs
 from tests.episodes import make_episode, write
 from tests.running import cli
 

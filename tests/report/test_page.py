@@ -7,7 +7,7 @@ import numpy as np
 from rlkit_data import DatasetWriter, convert, load_dataset
 from rlkit_schemas import Discrete, FieldSpec, Schema
 from rlkit_schemas.named import bomberman
-from tests.battles import logs
+from tests.converters.showdown import logs
 from tests.episodes import make_episode, teacher_episode, write
 from tests.running import wait_until
 

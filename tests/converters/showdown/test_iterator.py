@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from rlkit_converters.showdown import BattleIterator, BattleRecord, LiveBattle, to_episode
-from tests.battles import logs
-from tests.battles.logs import choices, pokemon, scene
+from tests.converters.showdown import logs
+from tests.converters.showdown.logs import choices, pokemon, scene
 
 BENCH, FOE = pokemon("Blissey", "tackle"), pokemon("Mew", "tackle")
 

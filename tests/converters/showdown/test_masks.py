@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.battles import oracle
 from rlkit_converters.showdown import VGC, BattleIterator
-from tests.battles import logs
-from tests.battles.logs import last_options, pokemon, scene
+from tests.converters.showdown import logs
+from tests.converters.showdown.logs import last_options, pokemon, scene
 
 BENCH = pokemon("Blissey", "tackle")
 FOE = pokemon("Mew", "tackle protect")

@@ -11,7 +11,7 @@ import pytest
 
 from rlkit_data import convert, load_dataset
 from rlkit_schemas import Discrete
-from tests.conversion.played import LENGTHS, PLAYED, assert_played, converted, flat, joined, refusal
+from tests.converters.played import LENGTHS, PLAYED, assert_played, converted, flat, joined, refusal
 from tests.episodes import assert_same, write_pickles
 from tests.running import cli
 

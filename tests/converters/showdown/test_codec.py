@@ -2,7 +2,7 @@ import pytest
 
 from rlkit_converters.showdown import DOUBLES, SINGLES, VGC, BattleIterator, BattleRecord, choose_codec
 from rlkit_data.errors import FormatError
-from tests.battles import logs
+from tests.converters.showdown import logs
 
 
 @pytest.mark.parametrize(

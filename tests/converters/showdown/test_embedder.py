@@ -6,8 +6,8 @@ import pytest
 from rlkit_converters.showdown import BattleIterator, Embedder, to_episode
 from rlkit_converters.showdown.dex import load_dex
 from rlkit_data.errors import FormatError
-from tests.battles import logs
-from tests.battles.logs import pokemon, scene
+from tests.converters.showdown import logs
+from tests.converters.showdown.logs import pokemon, scene
 
 
 def features(embedder, battle, step, **options):

@@ -5,7 +5,7 @@ import pytest
 
 from rlkit_converters.showdown import SINGLES, VGC, codec_of, to_episode
 from rlkit_data import convert, load_dataset
-from tests.battles import logs
+from tests.converters.showdown import logs
 from tests.running import cli
 
 

@@ -18,7 +18,7 @@ from rlkit_converters import showdown
 from rlkit_converters.showdown import BattleRecord, archives, to_episode
 from rlkit_data.converter import ReadOptions, Rejected
 from rlkit_data.errors import FormatError
-from tests.battles import logs
+from tests.converters.showdown import logs
 
 TEXT = "\n".join(logs.singles()["log"]) + "\n"
 SERVER = json.dumps(logs.singles())

@@ -10,7 +10,7 @@ from rlkit_trainers.battle import analyze, load_battle_model
 from rlkit_trainers.battle.algorithm import Battle, BattleConfig
 from rlkit_trainers.battle.analysis import top_k_hits
 from rlkit_trainers.sampling import scan, to_tensors
-from tests.battles import logs
+from tests.converters.showdown import logs
 from tests.running import cli, cli_json, python
 
 

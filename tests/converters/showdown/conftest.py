@@ -1,12 +1,9 @@
-import shutil
-import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
 from rlkit_converters.showdown import Embedder
-from tests.running import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -20,10 +17,3 @@ def simulated(shared, tmp_path_factory) -> Path:
     with tarfile.open(shared / "battles" / "simulated.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "simulated"
-
-
-@pytest.fixture(scope="session")
-def simulator() -> None:
-    probe = ["node", "-e", "require.resolve('pokemon-showdown')"]
-    if not shutil.which("node") or subprocess.run(probe, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip("needs node, with pokemon-showdown on NODE_PATH")

@@ -11,7 +11,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from rlkit_schemas import Box, Discrete, MultiDiscrete
-from tests.conversion.played import PLAYED, assert_played, converted, refusal
+from tests.converters.played import PLAYED, assert_played, converted, refusal
 from tests.episodes import assert_same
 
 VECTORS, IMAGES = spaces.Box(-np.inf, np.inf, (12,)), spaces.Box(0, 255, (32, 40, 3), np.uint8)
