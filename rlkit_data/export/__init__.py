@@ -1,4 +1,4 @@
-"""Giving a dataset to other tools. See docs/exporting.md."""
+"""Giving a dataset to other tools. See docs/data/exporting.md."""
 
 from typing import TYPE_CHECKING
 

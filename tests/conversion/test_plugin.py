@@ -15,7 +15,7 @@ def test_formats_lists_what_is_read_and_written():
 
 
 def test_the_converter_in_the_manual_works_from_another_package(tmp_path):
-    section = (ROOT / "docs/converting.md").read_text().partition("## Adding a format")[2]
+    section = (ROOT / "docs/data/converting.md").read_text().partition("## Adding a format")[2]
     code, settings = (re.search(f"```{kind}\n(.*?)```", section, re.DOTALL)[1] for kind in ("python", "toml"))
     ((group, entries),) = tomllib.loads(settings)["project"]["entry-points"].items()
     files = {

@@ -11,7 +11,7 @@ from tests.converters.showdown import logs
 from tests.episodes import teacher_episode, write_pickles
 from tests.running import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def battles(folder):

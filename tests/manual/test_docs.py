@@ -9,7 +9,7 @@ from tests.manual.inputs import PAGES
 from tests.running import ROOT
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/datasets.md", "docs/loading.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/data/datasets.md", "docs/training/loading.md"])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inputs.prepare(ROOT / page, tmp_path)
@@ -18,7 +18,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

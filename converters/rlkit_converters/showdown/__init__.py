@@ -1,4 +1,4 @@
-"""Pokemon Showdown battles: the converter, and its pieces for use from Python. See docs/battles.md."""
+"""Pokemon Showdown battles: the converter, and its pieces for use from Python."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -193,7 +193,7 @@ def _previews(leads: Sequence[tuple[int, ...]], bench_sizes: Sequence[int]) -> l
     ]
 
 
-_OTHER = "See docs/battles.md for what each space can say"
+_OTHER = "See docs/applications/battles.md for what each space can say"
 _TARGETS = (-2, -1, 0, 1, 2)
 _SINGLES_OPTIONS = _options((0,), GIMMICKS, PARTY_SIZE)
 _DOUBLES_OPTIONS = [*_options(_TARGETS, GIMMICKS, PARTY_SIZE), PASS]
