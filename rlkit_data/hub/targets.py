@@ -52,7 +52,7 @@ class HubTarget(Target):
     """All changes are one commit, which fails if the repository has moved since it was opened."""
 
     def __init__(self, name: str, options: Mapping[str, Any]) -> None:
-        from rlkit_data.hub.client import Repository, huggingface_hub  # Stores need no extra.
+        from rlkit_data.store.storage.hub_client import Repository, huggingface_hub  # Stores need no extra.
 
         self._client, self._repository, self._options = huggingface_hub, Repository.parse(name), options
         self._api, self.url, self.storage = huggingface_hub.HfApi(**options), self._repository.url, None
@@ -60,7 +60,7 @@ class HubTarget(Target):
         self._paths: set[str] = set()
 
     def open(self, private: bool, create: bool) -> None:
-        from rlkit_data.hub.storage import HubStorage
+        from rlkit_data.store.storage.hub import HubStorage
 
         absent = contextlib.nullcontext() if create else contextlib.suppress(DatasetNotFoundError)
         with absent, self._repository.explained("Nothing was changed."):

@@ -13,8 +13,7 @@ from werkzeug.serving import make_server
 
 from rlkit_data import compact, gc, load_dataset, verify
 from rlkit_data.errors import DamageError, DatasetNotFoundError, StorageError
-from rlkit_data.store import remote
-from rlkit_data.store.storage import open_storage
+from rlkit_data.store.storage import open_storage, remote
 from tests.episodes import (
     assert_same,
     assert_same_episodes,

@@ -21,7 +21,8 @@ from rlkit_data import (
     verify,
 )
 from rlkit_data.errors import DamageError, DatasetNotFoundError
-from rlkit_data.hub import storage, targets
+from rlkit_data.hub import targets
+from rlkit_data.store.storage import hub as storage
 from rlkit_schemas import Discrete, FieldSpec, Schema
 from tests.episodes import (
     assert_same_episodes,

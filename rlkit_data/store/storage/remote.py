@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import fsspec
 
 from rlkit_data.errors import StorageError, require
-from rlkit_data.store.storage import Storage, StoredFile
+from rlkit_data.store.storage.base import Storage, StoredFile
 from rlkit_data.system.cache import Cache
 
 PAGE_BYTES = 4 << 20

@@ -6,10 +6,9 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rlkit_data.errors import StorageError
 
@@ -70,22 +69,6 @@ class Storage(ABC):
     @abstractmethod
     def abandoned(self, writer: str, path: str) -> bool:
         """Whether the writer that made `path` is gone."""
-
-
-def open_storage(location: Location | Storage, options: Mapping[str, Any] | None = None) -> Storage:
-    """A local folder, a dataset on the hub, or any URL that fsspec knows, with `options` for its client."""
-    if isinstance(location, Storage):
-        return location
-    url = os.fspath(location).removeprefix("file://")
-    if "://" not in url:
-        return LocalStorage(url)
-    if url.startswith("hf://"):
-        from rlkit_data.hub.storage import HubStorage
-
-        return HubStorage.at(url, options or {})
-    from rlkit_data.store.remote import RemoteStorage  # fsspec is slow to import
-
-    return RemoteStorage(url, options or {})
 
 
 class LocalStorage(Storage):
