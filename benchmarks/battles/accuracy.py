@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks.battles import oracle
 from rlkit_converters.showdown import ActionCodec, BattleIterator, BattleRecord, Decision, choose_codec
-from rlkit_converters.showdown.choices import parse_choice
-from rlkit_converters.showdown.protocol import SIDES
+from rlkit_converters.showdown.parsing.choice_strings import parse_choice
+from rlkit_converters.showdown.parsing.protocol import SIDES
 from rlkit_data.errors import FormatError
 
 Truth = dict[str, Any]

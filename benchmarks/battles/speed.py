@@ -26,7 +26,7 @@ from rlkit_converters.showdown import (
     teams,
     to_episode,
 )
-from rlkit_converters.showdown.protocol import SIDES
+from rlkit_converters.showdown.parsing.protocol import SIDES
 
 FULL = Embedder("full")
 LOGGER = logging.getLogger("poke-env")

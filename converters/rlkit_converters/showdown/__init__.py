@@ -8,12 +8,12 @@ from rlkit_data.converter import Flag, Note, ReadOptions, Rejected
 from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rlkit_converters.showdown.codec import DOUBLES, SINGLES, VGC, ActionCodec
-    from rlkit_converters.showdown.embedder import Embedder
+    from rlkit_converters.showdown.choices.codec import DOUBLES, SINGLES, VGC, ActionCodec
     from rlkit_converters.showdown.episodes import to_episode
+    from rlkit_converters.showdown.features.embedder import Embedder
     from rlkit_converters.showdown.iterator import BattleIterator, Decision
     from rlkit_converters.showdown.live import LiveBattle
-    from rlkit_converters.showdown.record import BattleRecord
+    from rlkit_converters.showdown.parsing.record import BattleRecord
     from rlkit_converters.showdown.schema import choose_codec, codec_of
     from rlkit_data.episode import Episode
 
@@ -35,13 +35,13 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "codec": ["DOUBLES", "SINGLES", "VGC", "ActionCodec"],
-        "embedder": ["Embedder"],
+        "choices.codec": ["DOUBLES", "SINGLES", "VGC", "ActionCodec"],
+        "features.embedder": ["Embedder"],
         "episodes": ["to_episode"],
         "iterator": ["BattleIterator", "Decision"],
         "live": ["LiveBattle"],
         "narration": ["narrate"],
-        "record": ["BattleRecord"],
+        "parsing.record": ["BattleRecord"],
         "schema": ["choose_codec", "codec_of"],
     },
 )
@@ -58,7 +58,7 @@ FLAGS = (
 
 
 def sniff(path: Path) -> bool:
-    from rlkit_converters.showdown.archives import holds_logs
+    from rlkit_converters.showdown.parsing.archives import holds_logs
 
     return path.is_file() and holds_logs(path)
 

@@ -7,12 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from rlkit_converters.showdown.archives import unpack
-from rlkit_converters.showdown.codec import CODECS, ActionCodec
-from rlkit_converters.showdown.embedder import Embedder
+from rlkit_converters.showdown.choices.codec import CODECS, ActionCodec
 from rlkit_converters.showdown.episodes import to_episode
-from rlkit_converters.showdown.protocol import OPPONENT, SIDES, to_id
-from rlkit_converters.showdown.record import BattleRecord
+from rlkit_converters.showdown.features.embedder import Embedder
+from rlkit_converters.showdown.parsing.archives import unpack
+from rlkit_converters.showdown.parsing.protocol import OPPONENT, SIDES, to_id
+from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.schema import choose_codec
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.showdown.choices import DECISION_KINDS
-from rlkit_converters.showdown.codec import ActionCodec
-from rlkit_converters.showdown.embedder import Embedder
+from rlkit_converters.showdown.choices.codec import ActionCodec
+from rlkit_converters.showdown.features.embedder import Embedder
 from rlkit_converters.showdown.iterator import BattleIterator, Decision
 from rlkit_converters.showdown.labels import label_steps
-from rlkit_converters.showdown.protocol import OPPONENT
-from rlkit_converters.showdown.record import BattleRecord
+from rlkit_converters.showdown.parsing.choice_strings import DECISION_KINDS
+from rlkit_converters.showdown.parsing.protocol import OPPONENT
+from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.schema import battle_schema, choose_codec
 from rlkit_data.episode import Episode, build_episode
 from rlkit_data.errors import FormatError

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlkit_converters.showdown.choices import TEAM_PREVIEW, format_team_choice
-from rlkit_converters.showdown.protocol import SIDES, Event
-from rlkit_converters.showdown.record import BattleRecord
-from rlkit_converters.showdown.requests import Request, build_request, is_exact
-from rlkit_converters.showdown.sightings import Witness
-from rlkit_converters.showdown.state import BattleState
-from rlkit_converters.showdown.timeline import DecisionPoint
-from rlkit_converters.showdown.tracker import Tracker
+from rlkit_converters.showdown.choices.requests import Request, build_request, is_exact
+from rlkit_converters.showdown.choices.sightings import Witness
+from rlkit_converters.showdown.parsing.choice_strings import TEAM_PREVIEW, format_team_choice
+from rlkit_converters.showdown.parsing.protocol import SIDES, Event
+from rlkit_converters.showdown.parsing.record import BattleRecord
+from rlkit_converters.showdown.parsing.timeline import DecisionPoint
+from rlkit_converters.showdown.state.battle import BattleState
+from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
-from rlkit_converters.showdown.protocol import PLACES, Event
+from rlkit_converters.showdown.parsing.protocol import PLACES, Event
 
 _COLUMNS = {place: column for column, place in enumerate(PLACES)}
 # Four slots are classes 0 to 23, three 24 to 47, two 48 to 59, one 60 to 63, and none is 64.

@@ -3,15 +3,22 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from rlkit_converters.showdown.choices import MOVE, SWITCH, TEAM_PREVIEW
-from rlkit_converters.showdown.header import read_header
+from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.iterator import Decision
-from rlkit_converters.showdown.protocol import PLACES, Event, move_id, nickname, parse_events, parse_health
-from rlkit_converters.showdown.record import BattleRecord
-from rlkit_converters.showdown.requests import Request
-from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon
-from rlkit_converters.showdown.teams import parse_team
-from rlkit_converters.showdown.tracker import COPIED_PP, Tracker
+from rlkit_converters.showdown.parsing.choice_strings import MOVE, SWITCH, TEAM_PREVIEW
+from rlkit_converters.showdown.parsing.header import read_header
+from rlkit_converters.showdown.parsing.protocol import (
+    PLACES,
+    Event,
+    move_id,
+    nickname,
+    parse_events,
+    parse_health,
+)
+from rlkit_converters.showdown.parsing.record import BattleRecord
+from rlkit_converters.showdown.parsing.teams import parse_team
+from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon
+from rlkit_converters.showdown.state.tracker import COPIED_PP, Tracker
 from rlkit_data.errors import FormatError
 
 

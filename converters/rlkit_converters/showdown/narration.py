@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from rlkit_converters.showdown.choices import (
+from rlkit_converters.showdown.dex import load_dex
+from rlkit_converters.showdown.features.blocks import MOVES, POSITIONS, SLOT_LETTERS, VIEWS
+from rlkit_converters.showdown.parsing.choice_strings import (
     DECISION_KINDS,
     TEAM_PREVIEW,
     SlotChoice,
     parse_choice,
     parse_team_choice,
 )
-from rlkit_converters.showdown.dex import load_dex
-from rlkit_converters.showdown.features.blocks import MOVES, POSITIONS, SLOT_LETTERS, VIEWS
 from rlkit_converters.showdown.schema import codec_of
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from rlkit_converters.showdown.choices import DECISION_KINDS
-from rlkit_converters.showdown.codec import CODECS, DOUBLES, SINGLES, VGC, ActionCodec
+from rlkit_converters.showdown.choices.codec import CODECS, DOUBLES, SINGLES, VGC, ActionCodec
 from rlkit_converters.showdown.dex import LATEST_GENERATION, load_dex
 from rlkit_converters.showdown.features.blocks import POSITIONS
 from rlkit_converters.showdown.labels import MOVE_ORDERS
-from rlkit_converters.showdown.record import BattleRecord
+from rlkit_converters.showdown.parsing.choice_strings import DECISION_KINDS
+from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Discrete, FieldSpec, Schema
 

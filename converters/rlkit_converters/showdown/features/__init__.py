@@ -1,1 +1,1 @@
-"""The embedder's parts: a compact snapshot of a state, and the features computed from many at once."""
+"""From a state to a vector: a compact snapshot, and the features computed from many at once."""

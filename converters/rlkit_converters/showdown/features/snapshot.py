@@ -10,10 +10,10 @@ from struct import Struct
 
 import numpy as np
 
-from rlkit_converters.showdown.choices import DECISION_KINDS, GIMMICKS
 from rlkit_converters.showdown.dex import STATS, TYPES
-from rlkit_converters.showdown.effects import BOOSTS, HAZARDS
-from rlkit_converters.showdown.state import MOVE_SLOTS, PARTY_SIZE, BattleState, Pokemon, Side
+from rlkit_converters.showdown.parsing.choice_strings import DECISION_KINDS, GIMMICKS
+from rlkit_converters.showdown.state.battle import MOVE_SLOTS, PARTY_SIZE, BattleState, Pokemon, Side
+from rlkit_converters.showdown.state.effects import BOOSTS, HAZARDS
 
 SLOTS = 2
 STATUSES = ("brn", "frz", "par", "psn", "slp", "tox")

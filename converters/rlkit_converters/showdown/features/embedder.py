@@ -13,7 +13,7 @@ from rlkit_converters.showdown.features.engineered import engineered_blocks
 from rlkit_converters.showdown.features.raw import raw_blocks
 from rlkit_converters.showdown.features.snapshot import SNAPSHOT_BYTES, Snapshots, take_snapshot
 from rlkit_converters.showdown.features.tables import load_tables
-from rlkit_converters.showdown.state import BattleState
+from rlkit_converters.showdown.state.battle import BattleState
 from rlkit_data.errors import FormatError
 
 FEATURE_SETS = ("simple", "raw", "full")

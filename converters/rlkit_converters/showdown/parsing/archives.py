@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rlkit_converters.showdown.containers import decode, looks_like_log
+from rlkit_converters.showdown.parsing.containers import decode, looks_like_log
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import ZIP_MAGIC, decompressor
 

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from rlkit_converters.showdown.protocol import SIDES
+from rlkit_converters.showdown.parsing.protocol import SIDES
 from rlkit_data.errors import FormatError
 
 _BYTE_ORDER_MARKS = (

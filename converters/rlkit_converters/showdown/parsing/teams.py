@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from rlkit_converters.showdown.dex import STATS, Dex, Species
-from rlkit_converters.showdown.protocol import move_id, nickname, parse_details, parse_health, to_id
+from rlkit_converters.showdown.parsing.protocol import move_id, nickname, parse_details, parse_health, to_id
 from rlkit_data.errors import FormatError
 
 MAX_TEAM_SIZE = 24  # Showdown's own limit.

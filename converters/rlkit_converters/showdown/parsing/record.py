@@ -9,12 +9,12 @@ from functools import cached_property
 from os import PathLike
 from typing import Any
 
-from rlkit_converters.showdown.archives import unpack
-from rlkit_converters.showdown.containers import parse_container
-from rlkit_converters.showdown.header import Header, read_header
-from rlkit_converters.showdown.protocol import SIDES, Event, nickname, parse_events, to_id
-from rlkit_converters.showdown.teams import Team, TeamSource, parse_team
-from rlkit_converters.showdown.timeline import Timeline, build_timeline
+from rlkit_converters.showdown.parsing.archives import unpack
+from rlkit_converters.showdown.parsing.containers import parse_container
+from rlkit_converters.showdown.parsing.header import Header, read_header
+from rlkit_converters.showdown.parsing.protocol import SIDES, Event, nickname, parse_events, to_id
+from rlkit_converters.showdown.parsing.teams import Team, TeamSource, parse_team
+from rlkit_converters.showdown.parsing.timeline import Timeline, build_timeline
 from rlkit_data.errors import FormatError
 
 MAX_LINES = 200_000

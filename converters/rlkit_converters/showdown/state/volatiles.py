@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from rlkit_converters.showdown.moves import on_hit, reveal
-from rlkit_converters.showdown.protocol import Event, effect_id, move_id, tag, to_id
-from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon
+from rlkit_converters.showdown.parsing.protocol import Event, effect_id, move_id, tag, to_id
+from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon
+from rlkit_converters.showdown.state.moves import on_hit, reveal
 
 # These come with a count or a stat attached: `perish2`, `protosynthesisatk`.
 _FAMILIES = ("perish", "stockpile", "fallen", "protosynthesis", "quarkdrive")

@@ -7,7 +7,10 @@ from itertools import count
 from typing import Any
 
 from rlkit_converters.showdown import party
-from rlkit_converters.showdown.choices import (
+from rlkit_converters.showdown.choices.legality import legal_targets, move_target_type, slot_choices
+from rlkit_converters.showdown.choices.requests import Request
+from rlkit_converters.showdown.dex import UNKNOWN
+from rlkit_converters.showdown.parsing.choice_strings import (
     PASS,
     SWITCH,
     TEAM_PREVIEW,
@@ -15,11 +18,7 @@ from rlkit_converters.showdown.choices import (
     format_choice,
     format_team_choice,
 )
-from rlkit_converters.showdown.dex import UNKNOWN
-from rlkit_converters.showdown.illusion import doubtful_entries
-from rlkit_converters.showdown.legality import legal_targets, move_target_type, slot_choices
-from rlkit_converters.showdown.moves import BLOCKERS, base_move, is_chosen
-from rlkit_converters.showdown.protocol import (
+from rlkit_converters.showdown.parsing.protocol import (
     GIMMICK_EVENTS,
     PLACES,
     Event,
@@ -28,9 +27,10 @@ from rlkit_converters.showdown.protocol import (
     parse_details,
     tag,
 )
-from rlkit_converters.showdown.requests import Request
-from rlkit_converters.showdown.state import BattleState, Pokemon
-from rlkit_converters.showdown.timeline import DecisionPoint
+from rlkit_converters.showdown.parsing.timeline import DecisionPoint
+from rlkit_converters.showdown.state.battle import BattleState, Pokemon
+from rlkit_converters.showdown.state.illusion import doubtful_entries
+from rlkit_converters.showdown.state.moves import BLOCKERS, base_move, is_chosen
 
 _REDIRECTORS = frozenset({"followme", "ragepowder", "spotlight", "lightningrod", "stormdrain"})
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rlkit_converters.showdown.dex import LATEST_GENERATION, UNKNOWN
-from rlkit_converters.showdown.protocol import SIDES, Event, to_id
+from rlkit_converters.showdown.parsing.protocol import SIDES, Event, to_id
 from rlkit_data.errors import FormatError
 
 _SLOTS = {"singles": 1, "doubles": 2}

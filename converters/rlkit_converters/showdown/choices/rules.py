@@ -1,7 +1,7 @@
 """The rules that forbid a move or a switch, applied to what a viewer knows."""
 
 from rlkit_converters.showdown.dex import Move
-from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon
+from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon
 
 TRAPPING_ABILITIES = frozenset({"shadowtag", "arenatrap", "magnetpull"})
 _HOLDS = frozenset({"partiallytrapped", "trapped", "octolock", "ingrain", "noretreat"})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from rlkit_converters.showdown.protocol import move_id
+from rlkit_converters.showdown.parsing.protocol import move_id
 from rlkit_data.errors import FormatError
 
 TEAM_PREVIEW, MOVE, SWITCH = "teampreview", "move", "switch"

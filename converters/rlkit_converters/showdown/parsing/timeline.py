@@ -7,9 +7,15 @@ forced switches, which show only as a `|switch|` that the turn's choice does not
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rlkit_converters.showdown.choices import MOVE, SWITCH, TEAM_PREVIEW, parse_choice, parse_team_choice
-from rlkit_converters.showdown.header import Header
-from rlkit_converters.showdown.protocol import PLACES, SIDES, Event, effect_id, move_id, nickname, tag
+from rlkit_converters.showdown.parsing.choice_strings import (
+    MOVE,
+    SWITCH,
+    TEAM_PREVIEW,
+    parse_choice,
+    parse_team_choice,
+)
+from rlkit_converters.showdown.parsing.header import Header
+from rlkit_converters.showdown.parsing.protocol import PLACES, SIDES, Event, effect_id, move_id, nickname, tag
 from rlkit_data.errors import FormatError
 
 MAX_DECISIONS = 5_000  # For one side. Showdown ends a battle after 1,000 turns.

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from rlkit_converters.showdown.choices import MOVE
 from rlkit_converters.showdown.dex import Dex, Move, Species, load_dex
-from rlkit_converters.showdown.header import Header
-from rlkit_converters.showdown.protocol import OPPONENT, PLACES, SIDES, nickname
-from rlkit_converters.showdown.teams import PokemonSet, compute_stats
+from rlkit_converters.showdown.parsing.choice_strings import MOVE
+from rlkit_converters.showdown.parsing.header import Header
+from rlkit_converters.showdown.parsing.protocol import OPPONENT, PLACES, SIDES, nickname
+from rlkit_converters.showdown.parsing.teams import PokemonSet, compute_stats
 
 MOVE_SLOTS = 4
 PARTY_SIZE = 6

@@ -5,9 +5,9 @@ from operator import attrgetter
 from typing import Any
 
 from rlkit_converters.showdown.dex import Dex
-from rlkit_converters.showdown.protocol import Details
-from rlkit_converters.showdown.state import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
-from rlkit_converters.showdown.teams import MAX_TEAM_SIZE, PokemonSet, Team, compute_hp
+from rlkit_converters.showdown.parsing.protocol import Details
+from rlkit_converters.showdown.parsing.teams import MAX_TEAM_SIZE, PokemonSet, Team, compute_hp
+from rlkit_converters.showdown.state.battle import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
 
 _CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
 # What a disguise can leave on its model, besides moves.

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from rlkit_converters.showdown.dex import Move
-from rlkit_converters.showdown.protocol import Event, effect_id, move_id, tag
-from rlkit_converters.showdown.state import MOVE_SLOTS, BattleState, MoveSlot, Pokemon
+from rlkit_converters.showdown.parsing.protocol import Event, effect_id, move_id, tag
+from rlkit_converters.showdown.state.battle import MOVE_SLOTS, BattleState, MoveSlot, Pokemon
 
 # A move with one of these sources, or with itself as source, is still the one its player chose.
 _CHOSEN_SOURCES = frozenset({"lockedmove", "pursuit", "round", "firepledge", "grasspledge", "waterpledge"})

@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Any
 
-from rlkit_converters.showdown.choices import PASS, SlotChoice
+from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.dex import UNKNOWN
-from rlkit_converters.showdown.requests import Request
+from rlkit_converters.showdown.parsing.choice_strings import PASS, SlotChoice
 
 _PLAIN_GIMMICKS = {"canTerastallize": "terastallize", "canMegaEvo": "mega", "canUltraBurst": "ultra"}
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rlkit_converters.showdown.protocol import Event, nickname, parse_details
-from rlkit_converters.showdown.state import Pokemon
+from rlkit_converters.showdown.parsing.protocol import Event, nickname, parse_details
+from rlkit_converters.showdown.state.battle import Pokemon
 
 _ILLUSIONISTS = ("zorua", "zoroark")
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from rlkit_converters.showdown.moves import on_hit
-from rlkit_converters.showdown.protocol import (
+from rlkit_converters.showdown.parsing.protocol import (
     GIMMICK_EVENTS,
     Event,
     effect_id,
@@ -12,8 +11,9 @@ from rlkit_converters.showdown.protocol import (
     tag,
     to_id,
 )
-from rlkit_converters.showdown.state import BattleState, Pokemon
-from rlkit_converters.showdown.volatiles import VOLATILE_HANDLERS
+from rlkit_converters.showdown.state.battle import BattleState, Pokemon
+from rlkit_converters.showdown.state.moves import on_hit
+from rlkit_converters.showdown.state.volatiles import VOLATILE_HANDLERS
 
 HAZARDS = frozenset({"spikes", "toxicspikes", "stealthrock", "stickyweb", "gmaxsteelsurge"})
 BOOSTS = ("atk", "def", "spa", "spd", "spe", "accuracy", "evasion")

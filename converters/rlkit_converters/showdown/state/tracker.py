@@ -3,10 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from rlkit_converters.showdown import party
-from rlkit_converters.showdown.effects import FIELD_HANDLERS, POKEMON_HANDLERS, read_source
-from rlkit_converters.showdown.header import Header
-from rlkit_converters.showdown.moves import MOVE_HANDLERS
-from rlkit_converters.showdown.protocol import (
+from rlkit_converters.showdown.parsing.header import Header
+from rlkit_converters.showdown.parsing.protocol import (
     HEALTH_AT,
     PLACES,
     Event,
@@ -15,8 +13,10 @@ from rlkit_converters.showdown.protocol import (
     parse_health,
     public_event,
 )
-from rlkit_converters.showdown.state import BattleState, MoveSlot, Pokemon, Side, Stay
-from rlkit_converters.showdown.teams import PokemonSet, Team, parse_team
+from rlkit_converters.showdown.parsing.teams import PokemonSet, Team, parse_team
+from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon, Side, Stay
+from rlkit_converters.showdown.state.effects import FIELD_HANDLERS, POKEMON_HANDLERS, read_source
+from rlkit_converters.showdown.state.moves import MOVE_HANDLERS
 from rlkit_data.errors import FormatError
 
 _BATON_PASSED = frozenset(

@@ -7,11 +7,11 @@ A move that has not been seen yet has the id and target "unknown".
 from typing import Any
 
 from rlkit_converters.showdown import rules
-from rlkit_converters.showdown.choices import SWITCH, TEAM_PREVIEW
 from rlkit_converters.showdown.dex import STATS, UNKNOWN
-from rlkit_converters.showdown.state import MOVE_SLOTS, Pokemon
-from rlkit_converters.showdown.timeline import DecisionPoint
-from rlkit_converters.showdown.tracker import Tracker
+from rlkit_converters.showdown.parsing.choice_strings import SWITCH, TEAM_PREVIEW
+from rlkit_converters.showdown.parsing.timeline import DecisionPoint
+from rlkit_converters.showdown.state.battle import MOVE_SLOTS, Pokemon
+from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
 
 Request = dict[str, Any]

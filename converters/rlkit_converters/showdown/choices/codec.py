@@ -6,7 +6,14 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from rlkit_converters.showdown.choices import (
+from rlkit_converters.showdown.choices.legality import (
+    forced_passes,
+    legal_targets,
+    move_target_type,
+    slot_choices,
+)
+from rlkit_converters.showdown.choices.requests import Request
+from rlkit_converters.showdown.parsing.choice_strings import (
     GIMMICKS,
     MOVE,
     PASS,
@@ -17,10 +24,8 @@ from rlkit_converters.showdown.choices import (
     parse_choice,
     parse_team_choice,
 )
-from rlkit_converters.showdown.legality import forced_passes, legal_targets, move_target_type, slot_choices
-from rlkit_converters.showdown.protocol import nickname
-from rlkit_converters.showdown.requests import Request
-from rlkit_converters.showdown.state import MOVE_SLOTS, PARTY_SIZE
+from rlkit_converters.showdown.parsing.protocol import nickname
+from rlkit_converters.showdown.state.battle import MOVE_SLOTS, PARTY_SIZE
 from rlkit_data.errors import FormatError
 
 _POSITIONS = range(1, PARTY_SIZE + 1)

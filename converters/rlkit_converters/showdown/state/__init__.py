@@ -1,0 +1,1 @@
+"""A battle as one viewer knows it, and what each event changes."""
