@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlkit_converters import showdown
-from rlkit_converters.showdown import BattleRecord, archives, to_episode
+from rlkit_converters.showdown import BattleRecord, to_episode
+from rlkit_converters.showdown.parsing import archives
 from rlkit_data.converter import ReadOptions, Rejected
 from rlkit_data.errors import FormatError
 from tests.converters.showdown import logs

@@ -6,7 +6,7 @@ A move that has not been seen yet has the id and target "unknown".
 
 from typing import Any
 
-from rlkit_converters.showdown import rules
+from rlkit_converters.showdown.choices import rules
 from rlkit_converters.showdown.dex import STATS, UNKNOWN
 from rlkit_converters.showdown.parsing.choice_strings import SWITCH, TEAM_PREVIEW
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint

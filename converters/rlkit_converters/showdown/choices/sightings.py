@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from rlkit_converters.showdown import party
 from rlkit_converters.showdown.choices.legality import legal_targets, move_target_type, slot_choices
 from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.dex import UNKNOWN
@@ -28,6 +27,7 @@ from rlkit_converters.showdown.parsing.protocol import (
     tag,
 )
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
+from rlkit_converters.showdown.state import party
 from rlkit_converters.showdown.state.battle import BattleState, Pokemon
 from rlkit_converters.showdown.state.illusion import doubtful_entries
 from rlkit_converters.showdown.state.moves import BLOCKERS, base_move, is_chosen

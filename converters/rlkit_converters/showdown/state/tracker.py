@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from rlkit_converters.showdown import party
 from rlkit_converters.showdown.parsing.header import Header
 from rlkit_converters.showdown.parsing.protocol import (
     HEALTH_AT,
@@ -14,6 +13,7 @@ from rlkit_converters.showdown.parsing.protocol import (
     public_event,
 )
 from rlkit_converters.showdown.parsing.teams import PokemonSet, Team, parse_team
+from rlkit_converters.showdown.state import party
 from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon, Side, Stay
 from rlkit_converters.showdown.state.effects import FIELD_HANDLERS, POKEMON_HANDLERS, read_source
 from rlkit_converters.showdown.state.moves import MOVE_HANDLERS
