@@ -7,12 +7,11 @@ nothing. Bad data becomes a `Rejected` or a `FormatError`; a bug still raises.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Protocol
 
 from rlkit_data.episode import Episode
-from rlkit_data.errors import RlkitError
+from rlkit_data.system.plugins import find_plugins, load_plugin
 
 
 @dataclass(frozen=True)
@@ -90,13 +89,5 @@ class Converter(Protocol):
 @cache
 def installed_converters() -> dict[str, Converter]:
     """By name, in the order in which they are asked."""
-    found = {}
-    for entry in entry_points(group="rlkit_data.converters"):
-        try:
-            found[entry.name] = entry.load()
-        except ImportError as error:
-            raise RlkitError(
-                f"The converter '{entry.name}' ({entry.value}) cannot be imported: {error}. "
-                "Repair or uninstall the package that adds it."
-            ) from None
+    found = {name: load_plugin(entry) for name, entry in find_plugins("rlkit_data.converters").items()}
     return dict(sorted(found.items(), key=lambda item: (hasattr(item[1], "resembles"), item[0])))

@@ -6,13 +6,14 @@ Packages add commands through the entry-point group `rlkit_data.commands`.
 
 import sys
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
 from typing import Any
 
 import click
 
 from rlkit_data.cli import compare, convert, export, inspect, maintain, publish, report
 from rlkit_data.errors import RlkitError
+from rlkit_data.system.plugins import find_plugins
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Start here": [convert.convert, convert.formats],
@@ -26,7 +27,7 @@ _FIRST = ("train", "evaluate", "teach", "collect", "chart")
 
 @cache
 def _plugins() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group="rlkit_data.commands")}
+    return find_plugins("rlkit_data.commands")
 
 
 class _Commands(click.Group):

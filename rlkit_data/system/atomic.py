@@ -1,18 +1,42 @@
 """Outputs that appear whole or not at all."""
 
+import contextlib
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from rlkit_data.errors import RlkitError, StorageError
 
 
-@contextmanager
+@contextlib.contextmanager
+def atomic_file(path: Path, *, draft_name: str | None = None, durable: bool = False) -> Iterator[BinaryIO]:
+    """An open file that replaces `path` when the block ends without an error. The caller explains an OSError.
+
+    Args:
+        draft_name: of the file until then, which a killed process leaves beside `path`. By default a random
+            one that ends in ".draft", so that several processes may write the same path.
+        durable: wait until the content is on the disk, so that a power cut cannot leave an empty file.
+    """
+    draft = path.with_name(draft_name or f"{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@contextlib.contextmanager
 def atomic_output(path: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
-    """Where to write a file or a folder, which is moved to `path` when the block ends without an error.
+    """Where to write a user's file or folder, which moves to `path` when the block ends without an error.
 
     An empty folder counts as free. With `overwrite` the caller vouches for whatever else is at `path`.
     """

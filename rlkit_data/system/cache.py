@@ -8,7 +8,6 @@ import contextlib
 import os
 import re
 import time
-import uuid
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +17,7 @@ import platformdirs
 import xxhash
 
 from rlkit_data.errors import RlkitError
+from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.memory_maps import map_file
 
 DEFAULT_CAP = 20 * 10**9
@@ -59,25 +59,20 @@ class Cache:
         if size > self.cap:
             return
         hasher = xxhash.xxh3_128(key.encode())
-        draft = self.folder / f"{uuid.uuid4().hex}.draft"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._make_room(size)
-            with draft.open("wb") as file:
+            with atomic_file(self._path(key)) as file:
                 for view in views:
                     hasher.update(view)
                     file.write(view)
                 file.write(hasher.digest())
-            draft.replace(self._path(key))
         except OSError as error:
             warnings.warn(
                 f"The cache {self.folder} cannot be written ({error.strerror}), so data stays in memory. "
                 "Free some space or set RLKIT_DATA_CACHE.",
                 stacklevel=1,
             )
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
 
     def discard(self, key: str) -> None:
         with contextlib.suppress(OSError):
