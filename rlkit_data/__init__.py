@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from rlkit_data.dataset.merging import merge
     from rlkit_data.dataset.mixture import mix
     from rlkit_data.episode import Episode, build_episode
-    from rlkit_data.errors import RlkitError
+    from rlkit_data.errors import DamageError, FormatError, RlkitError
     from rlkit_data.hub.publishing import publish
+    from rlkit_data.loader.loader import Loader
     from rlkit_data.recording import record
     from rlkit_data.report.page import write_report
     from rlkit_data.store.maintenance import compact, gc
@@ -21,11 +22,17 @@ if TYPE_CHECKING:
     from rlkit_data.store.verification import verify
     from rlkit_data.store.writer import DatasetWriter
 
+__version__ = "0.1.0"
+
 __all__ = [
+    "DamageError",
     "Dataset",
     "DatasetWriter",
     "Episode",
+    "FormatError",
+    "Loader",
     "RlkitError",
+    "__version__",
     "build_episode",
     "check",
     "compact",
@@ -50,9 +57,10 @@ __getattr__, __dir__ = lazy_names(
         "conversion": ["convert"],
         "dataset": ["Dataset", "load_dataset"],
         "episode": ["Episode", "build_episode"],
-        "errors": ["RlkitError"],
+        "errors": ["DamageError", "FormatError", "RlkitError"],
         "hub.publishing": ["publish"],
         "dataset.mixture": ["mix"],
+        "loader.loader": ["Loader"],
         "recording": ["record"],
         "report.page": ["write_report"],
         "returns": [],

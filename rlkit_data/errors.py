@@ -40,6 +40,10 @@ class UnreachableError(StorageError):
     """The hub did not answer."""
 
 
+class LoaderStateError(RlkitError, ValueError):
+    """A saved state belongs to another loader."""
+
+
 class MissingExtraError(RlkitError, ImportError):
     """A feature needs an optional dependency."""
 

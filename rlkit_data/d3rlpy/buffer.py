@@ -1,8 +1,8 @@
 """What `Dataset.to_d3rlpy` returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from d3rlpy import dataset as d3
@@ -10,15 +10,22 @@ from d3rlpy.models import EncoderFactory
 
 from rlkit_data.d3rlpy.episodes import Episodes
 from rlkit_data.d3rlpy.translation import FLOAT, Translation
-from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
 from rlkit_data.loader.options import Batch, LoaderOptions
 from rlkit_data.loader.plan import FOLLOWING_ACTIONS
+from rlkit_data.store.readable import DatasetLike
 
 _TRANSITION_FIELDS = ("states", "actions", "rewards", "terminations", "next_states", FOLLOWING_ACTIONS)
 _HISTORY_FIELDS = ("states", "actions", "rewards", "terminations", "returns_to_go")
 _SINGLES = 32  # Drawn together for `sample_transition`.
 _LOADERS = 3  # Each batch shape has a loader with batches in waiting, so only a few are kept.
+
+
+class _Loadable(DatasetLike, Protocol):
+    @property
+    def transitions(self) -> Callable[..., Iterable[Batch]]: ...
+    @property
+    def histories(self) -> Callable[..., Iterable[Batch]]: ...
 
 
 class Buffer:
@@ -27,7 +34,9 @@ class Buffer:
     Steps are drawn independently and uniformly, as d3rlpy draws them. Those with a hidden action never are.
     """
 
-    def __init__(self, dataset: Dataset, seed: int | None, flatten: bool, n_step: int, gamma: float) -> None:
+    def __init__(
+        self, dataset: _Loadable, seed: int | None, flatten: bool, n_step: int, gamma: float
+    ) -> None:
         LoaderOptions(1, seed or 0, n_step=n_step, gamma=gamma)  # Refuses bad values now, not inside `fit`.
         try:
             self._translation = Translation(dataset.schema, flatten)
@@ -166,7 +175,7 @@ def since_last_hidden(known: np.ndarray) -> np.ndarray:
     return np.logical_and.accumulate(known[:, ::-1], axis=1)[:, ::-1].copy()
 
 
-def _hidden_steps(dataset: Dataset) -> np.ndarray:
+def _hidden_steps(dataset: _Loadable) -> np.ndarray:
     """The places among all steps where the log hides the action."""
     if not dataset.schema.paths("action_known") or len(dataset) == 0:
         return np.zeros(0, int)

@@ -7,7 +7,7 @@ import numpy as np
 from d3rlpy.dataset import Episode
 
 from rlkit_data.d3rlpy.translation import FLOAT, Translation
-from rlkit_data.dataset import Dataset
+from rlkit_data.store.readable import DatasetLike
 
 
 class Episodes(Sequence[Episode]):
@@ -16,7 +16,7 @@ class Episodes(Sequence[Episode]):
     The step of a hidden action ends the part before it, as truncated. There d3rlpy reads only its state.
     """
 
-    def __init__(self, dataset: Dataset, translation: Translation, hidden: np.ndarray) -> None:
+    def __init__(self, dataset: DatasetLike, translation: Translation, hidden: np.ndarray) -> None:
         """`hidden` holds the places of hidden actions among all steps."""
         self._dataset, self._translation = dataset, translation
         ends = dataset.episodes["length"].to_numpy().cumsum()

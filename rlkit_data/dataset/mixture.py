@@ -9,8 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from rlkit_data.dataset.dataset import Dataset
-from rlkit_data.errors import RlkitError
-from rlkit_data.loader.loader import Loader, LoaderStateError
+from rlkit_data.errors import LoaderStateError, RlkitError
+from rlkit_data.loader.loader import Loader
 from rlkit_data.loader.options import Batch, LoaderArguments
 from rlkit_data.system.seeding import derive_key
 from rlkit_data.system.shares import apportion

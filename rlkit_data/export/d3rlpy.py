@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.export.hdf5 import store, writing
 from rlkit_data.export.peers import Stretches
+from rlkit_data.store.readable import DatasetLike
 from rlkit_data.system.wording import some
 from rlkit_schemas import Box, Discrete
 
 _COLUMNS = ["observations", "actions", "rewards", "terminated"]
 
 
-def write(dataset: Dataset, path: Path) -> list[str]:
+def write(dataset: DatasetLike, path: Path) -> list[str]:
     stretches, space = Stretches(dataset, extras=False), dataset.schema.action_space
     is_dict = stretches.states != ["states"]
     with writing(path, stretches) as (file, each):

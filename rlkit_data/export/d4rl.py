@@ -6,16 +6,16 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.export.hdf5 import chunked, writing
 from rlkit_data.export.peers import Stretch, Stretches
+from rlkit_data.store.readable import DatasetLike
 from rlkit_data.system.wording import some
 
 _BLOCK_BYTES = 16 << 20
 _TOP_LEVEL = ("teacher_actions", "action_masks", "mask_exact")
 
 
-def write(dataset: Dataset, path: Path) -> list[str]:
+def write(dataset: DatasetLike, path: Path) -> list[str]:
     stretches = Stretches(dataset, extras=True)
     has_finals = bool(dataset.episodes["has_final_state"].any())
     with writing(path, stretches) as (file, each):

@@ -4,15 +4,17 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
-from rlkit_data.export import TARGETS
+from rlkit_data.export.formats import TARGETS
+from rlkit_data.store.readable import DatasetLike
 from rlkit_data.system.atomic import atomic_output
 
 _OUR_FILES = {"steps.parquet", "episodes.parquet", "data", "data/main_data.hdf5", "data/metadata.json"}
 
 
-def export(dataset: Dataset, path: str | os.PathLike[str], *, to: str, overwrite: bool = False) -> list[str]:
+def export(
+    dataset: DatasetLike, path: str | os.PathLike[str], *, to: str, overwrite: bool = False
+) -> list[str]:
     """Write a dataset or a view in one of `TARGETS`, and return what that format could not hold.
 
     Args:

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from rlkit_data.export import EXPORT_VERSION, MARK
+from rlkit_data.export.formats import EXPORT_VERSION, MARK
 from rlkit_data.export.peers import Stretch, Stretches
 from rlkit_schemas.spaces import space_to_json
 

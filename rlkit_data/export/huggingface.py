@@ -7,14 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError, require
-from rlkit_data.export import EXPORT_VERSION
+from rlkit_data.export.formats import EXPORT_VERSION
 from rlkit_data.export.tables import episode_blocks, step_blocks
+from rlkit_data.store.readable import DatasetLike
 from rlkit_data.system.atomic import atomic_output
 
 
-def to_hf(dataset: Dataset, table: str) -> Any:
+def to_hf(dataset: DatasetLike, table: str) -> Any:
     """Written once into the cache of `datasets`, and mapped from there like any other of its datasets."""
     if table not in ("steps", "episodes"):
         raise RlkitError(f"There is no table '{table}'. Choose from: steps, episodes.")

@@ -9,18 +9,18 @@ from typing import Any
 import h5py
 import numpy as np
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
-from rlkit_data.export import REPEATED
+from rlkit_data.export.formats import REPEATED
 from rlkit_data.export.hdf5 import store, writing
 from rlkit_data.export.peers import Stretch, Stretches
+from rlkit_data.store.readable import DatasetLike
 from rlkit_schemas import Box, Discrete, FieldSpec, MultiDiscrete, Schema
 from rlkit_schemas.fields import nest
 
 _MINARI_VERSION = "0.5.0"  # Minari opens datasets of its own and of earlier versions.
 
 
-def write(dataset: Dataset, path: Path) -> list[str]:
+def write(dataset: DatasetLike, path: Path) -> list[str]:
     stretches, schema = Stretches(dataset, extras=True), dataset.schema
     # By path, so that the keys are those of the HDF5 groups.
     states = nest({state.replace("%", "%25"): schema.fields[state] for state in stretches.states})["states"]

@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from rlkit_data.dataset import Dataset
-from rlkit_data.export import EXPORT_VERSION, MARK
+from rlkit_data.export.formats import EXPORT_VERSION, MARK
 from rlkit_data.export.tables import block_rows, episode_blocks, step_blocks
+from rlkit_data.store.readable import DatasetLike
 
 
-def write(dataset: Dataset, path: Path) -> list[str]:
+def write(dataset: DatasetLike, path: Path) -> list[str]:
     """A path that ends in .parquet gets the steps alone, which are all that `convert` needs."""
 
     def described(table: str) -> dict[str, str]:
@@ -28,18 +28,18 @@ def write(dataset: Dataset, path: Path) -> list[str]:
     return []
 
 
-def write_steps(dataset: Dataset, path: str | os.PathLike[str], *, first_episode: int = 0) -> None:
+def write_steps(dataset: DatasetLike, path: str | os.PathLike[str], *, first_episode: int = 0) -> None:
     """One piece of the table `steps`, with the view's episodes numbered from `first_episode`."""
     _sink(dataset, step_blocks(dataset, first_episode=first_episode), Path(path))
 
 
-def write_episodes(dataset: Dataset, path: str | os.PathLike[str], *, first_episode: int = 0) -> None:
+def write_episodes(dataset: DatasetLike, path: str | os.PathLike[str], *, first_episode: int = 0) -> None:
     """One piece of the table `episodes`."""
     _sink(dataset, episode_blocks(dataset, first_episode=first_episode), Path(path))
 
 
 def _sink(
-    dataset: Dataset, blocks: Iterator[pl.DataFrame], path: Path, metadata: dict[str, str] | None = None
+    dataset: DatasetLike, blocks: Iterator[pl.DataFrame], path: Path, metadata: dict[str, str] | None = None
 ) -> None:
     failures: list[Exception] = []
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.episode import ABSENT_FILL, END_FLAGS, Episode
 from rlkit_data.errors import RlkitError
 from rlkit_data.export.reading import each_episode
+from rlkit_data.store.readable import DatasetLike
 from rlkit_data.system.wording import counted, some
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import flatten, root
@@ -53,7 +53,7 @@ class Stretches:
         extras: the further fields that every stretch has, by path.
     """
 
-    def __init__(self, dataset: Dataset, extras: bool) -> None:
+    def __init__(self, dataset: DatasetLike, extras: bool) -> None:
         self.dataset, fields = dataset, dataset.schema.fields
         self.states = dataset.schema.paths("states")
         self.extras: dict[str, FieldSpec] = {

@@ -3,16 +3,16 @@
 import pickle
 from pathlib import Path
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
-from rlkit_data.export import EXPORT_VERSION, MARK
+from rlkit_data.export.formats import EXPORT_VERSION, MARK
 from rlkit_data.export.reading import each_episode
+from rlkit_data.store.readable import DatasetLike
 
 # The last protocol with no frames and with numbered memo entries, so that pickles can be spliced.
 _PROTOCOL = 3
 
 
-def write(dataset: Dataset, path: Path) -> list[str]:
+def write(dataset: DatasetLike, path: Path) -> list[str]:
     """The list is written an item at a time, and never held in memory."""
     if dataset.schema.paths(MARK):
         raise RlkitError(f"{dataset.url} has a field '{MARK}', a key that pickles need. Use --to parquet.")

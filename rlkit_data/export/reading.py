@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.episode import Episode
 from rlkit_data.progress import progress_bar
+from rlkit_data.store.readable import DatasetLike
 
 
-def each_episode(dataset: Dataset, fields: Collection[str] | None = None) -> Iterator[Episode]:
+def each_episode(dataset: DatasetLike, fields: Collection[str] | None = None) -> Iterator[Episode]:
     with progress_bar(len(dataset), "exporting", " episodes") as bar:
         for index in range(len(dataset)):
             yield dataset.read(index, fields)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rlkit_data.dataset import Dataset
 from rlkit_data.episode import Episode
-from rlkit_data.export import MARK, typed_json
+from rlkit_data.export import typed_json
+from rlkit_data.export.formats import MARK
 from rlkit_data.export.reading import each_episode
+from rlkit_data.store.readable import DatasetLike
 from rlkit_schemas import FieldSpec, Schema
 from rlkit_schemas.fields import flatten, nest, root
 
@@ -29,7 +30,11 @@ def block_rows(schema: Schema) -> int:
 
 
 def step_blocks(
-    dataset: Dataset, fields: Collection[str] | None = None, *, first_episode: int = 0, records: bool = False
+    dataset: DatasetLike,
+    fields: Collection[str] | None = None,
+    *,
+    first_episode: int = 0,
+    records: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """One row a step: `episode`, `step` and the fields. The first block is empty, and shows the columns.
 
@@ -50,7 +55,7 @@ def step_blocks(
         yield _steps(episodes, specs, first_episode, records)
 
 
-def episode_blocks(dataset: Dataset, *, first_episode: int = 0) -> Iterator[pl.DataFrame]:
+def episode_blocks(dataset: DatasetLike, *, first_episode: int = 0) -> Iterator[pl.DataFrame]:
     """One row an episode, with its metadata and final state. The first block is empty."""
     schema = dataset.schema
     summary = dataset.episodes.select(_SUMMARY).with_columns(

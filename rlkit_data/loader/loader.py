@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.errors import RlkitError
+from rlkit_data.errors import LoaderStateError, RlkitError
 from rlkit_data.loader.batches import Bundle
 from rlkit_data.loader.blocks import Layout
 from rlkit_data.loader.delivery import Delivery, Task
@@ -24,10 +24,6 @@ from rlkit_data.store.view import View
 
 _BUNDLE_STEPS = 1 << 17
 _BUNDLE_BATCHES = 256
-
-
-class LoaderStateError(RlkitError, ValueError):
-    """A saved state belongs to another loader."""
 
 
 class Loader:

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlkit_data import RlkitError, load_dataset, mix
-from rlkit_data.loader.loader import LoaderStateError
+from rlkit_data.errors import LoaderStateError
 from tests.episodes import assert_same, make_episode, write
 from tests.loader.oracle import kept_steps, steps_of
 from tests.running import python
