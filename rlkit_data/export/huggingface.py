@@ -18,7 +18,9 @@ def to_hf(dataset: DatasetLike, table: str) -> Any:
     """Written once into the cache of `datasets`, and mapped from there like any other of its datasets."""
     if table not in ("steps", "episodes"):
         raise RlkitError(f"There is no table '{table}'. Choose from: steps, episodes.")
-    datasets, arrow = require("datasets", "hub"), require("pyarrow", "hub")
+    import pyarrow as pa  # Slow to import.
+
+    datasets = require("datasets", "hub")
     identity = json.dumps([EXPORT_VERSION, dataset.checksum, dataset.schema.to_json(), table])
     folder = Path(
         datasets.config.HF_DATASETS_CACHE, "rlkit_data", hashlib.sha256(identity.encode()).hexdigest()
@@ -29,7 +31,7 @@ def to_hf(dataset: DatasetLike, table: str) -> Any:
         tables = (block.to_arrow(compat_level=pl.CompatLevel.oldest()) for block in blocks)
         with (
             atomic_output(path, overwrite=True) as draft,
-            arrow.ipc.new_stream(str(draft), next(tables).schema) as writer,
+            pa.ipc.new_stream(str(draft), next(tables).schema) as writer,
         ):
             for block in tables:
                 writer.write_table(block)

@@ -40,7 +40,7 @@ def test_importers_and_exports_need_no_peer(tmp_path):
     (tmp_path / "f.csv").write_text("obs_0,obs_1,action\n1.5,2,0\n3,4,1\n")
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys("pyarrow pandas torch gymnasium minari d3rlpy datasets".split()))
+sys.modules.update(dict.fromkeys("pandas torch gymnasium minari d3rlpy datasets".split()))
 from pathlib import Path
 from rlkit_data import convert, load_dataset
 from rlkit_data.export import TARGETS, export

@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from rlkit_converters.tables import ipc
 from rlkit_data import convert, load_dataset
+from rlkit_data.errors import FormatError
 from rlkit_schemas import Discrete
 from tests.converters.played import LENGTHS, PLAYED, assert_played, converted, flat, joined, refusal
 from tests.episodes import assert_same, write_pickles
@@ -288,3 +290,29 @@ def test_a_t_with_fractions_does_not_order_the_rows(tmp_path):
 
 def test_a_misspelt_column_in_a_list_is_not_passed_over(tmp_path):
     assert "no column 'z'" in refusal(written(tmp_path, "x,y,action\n1,2,0\n"), "--map", "x,z=states")
+
+
+@pytest.mark.parametrize("compression", ["zstd", "lz4"])
+def test_a_compressed_arrow_stream_is_measured_before_it_is_unpacked(tmp_path, monkeypatch, compression):
+    table = pa.table({"obs": np.zeros(50_000), "action": np.zeros(50_000)})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(tmp_path / "f", table.schema, options=options) as stream:
+        stream.write_table(table)
+    monkeypatch.setattr("rlkit_converters.limits.MAX_PIECE_BYTES", 700_000)
+    with pytest.raises(FormatError, match=r"a batch of rows would take 80\d kB at once"):
+        next(ipc.read_frames(tmp_path / "f"))
+
+
+def test_a_list_cannot_claim_absurdly_many_nulls(tmp_path):
+    nulls = pa.Array.from_buffers(pa.null(), 10**12, [None])
+    table = pa.table({"obs": pa.LargeListArray.from_arrays([0, 10**12], nulls), "action": [0]})
+    with pa.ipc.new_file(tmp_path / "f", table.schema, options=pa.ipc.IpcWriteOptions(allow_64bit=True)) as f:
+        f.write_table(table)
+    assert "absurd" in refusal(tmp_path / "f")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow", "arrow stream"])
+def test_a_table_that_is_cut_off_is_refused(tmp_path, kind):
+    path = saved(tmp_path, NESTED, kind)
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "cut off" in refusal(path)

@@ -1,157 +1,137 @@
-"""Arrow IPC files and streams, some batches at a time. Sizes are checked before polars sees them.
-
-Slots are numbered as in Arrow's Message.fbs, File.fbs and Schema.fbs.
-"""
+"""Arrow IPC files and streams, some batches at a time. Sizes are checked before memory is taken for them."""
 
 import io
-import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from rlkit_converters.limits import Budget
-from rlkit_converters.tables.flatbuffers import FlatTable
 from rlkit_converters.tables.frames import explained
 from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten
 
-_FILE_MAGIC, _CONTINUATION = b"ARROW1\0\0", b"\xff" * 4
-_END = _CONTINUATION + bytes(4)
-_SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
+_FILE_MAGIC = b"ARROW1"
 _FRAME_BYTES = 16 << 20
-
-
-class _Message(NamedTuple):
-    kind: int
-    header: FlatTable
-    data: bytes
-    unpacked: int
+_CODEC_MAGICS = (0xFD2FB52, 0x184D220, 0x184D2A5)  # Zstandard, LZ4, and a frame that both skip; 28 bits.
+_ADDRESSABLE_BYTES = 1 << 48
 
 
 def read_frames(path: Path) -> Iterator[pl.DataFrame]:
-    opening: list[bytes] = []
-    batches: list[bytes] = []
+    group: list[pa.RecordBatch] = []
     size = 0
-    with path.open("rb") as file:
-        for message in _messages(file):
-            if batches and (message.kind != _BATCH or size >= _FRAME_BYTES):
-                yield _frame(opening + batches)
-                batches, size = [], 0
-            (batches if message.kind == _BATCH else opening).append(message.data)
-            size += message.unpacked
-    if batches:
-        yield _frame(opening + batches)
+    with _opened(path) as (_, batches):
+        for batch in batches:
+            group.append(batch)
+            size += batch.get_total_buffer_size() + batch.num_rows
+            if size >= _FRAME_BYTES:
+                yield _frame(group)
+                group, size = [], 0
+        if group:
+            yield _frame(group)
 
 
 def column_names(path: Path) -> list[str]:
-    with path.open("rb") as file, _parsing():
-        return [field.text(0) for field in _schema(file).tables(1)]
+    with _opened(path) as (schema, _):
+        return schema.names
 
 
 def field_metadata(path: Path) -> dict[str, dict[str, str]]:
-    with path.open("rb") as file:
-        return metadata_in(file)
+    with _opened(path) as (schema, _):
+        return metadata_in(schema)
 
 
-def metadata_in(file: BinaryIO) -> dict[str, dict[str, str]]:
+def metadata_in(fields: Iterable[pa.Field], prefix: str = "", depth: int = 0) -> dict[str, dict[str, str]]:
     """By path, for the columns and the members of structs. polars drops it."""
-
-    def walk(fields: list[FlatTable], prefix: str, depth: int) -> Iterator[tuple[str, dict[str, str]]]:
-        for field in fields if depth < MAX_NESTING else ():
-            (name,) = flatten({field.text(0): None}, prefix)
-            yield name, {pair.text(0): pair.text(1) for pair in field.tables(6)}
-            yield from walk(field.tables(5), f"{name}/", depth + 1)
-
-    with _parsing():
-        return dict(walk(_schema(file).tables(1), "", 0))
+    found = {}
+    for field in fields if depth < MAX_NESTING else ():
+        (name,) = flatten({field.name: None}, prefix)
+        found[name] = decoded(field.metadata)
+        if pa.types.is_struct(field.type):
+            found |= metadata_in(field.type, f"{name}/", depth + 1)
+    return found
 
 
-def _schema(file: BinaryIO) -> FlatTable:
-    for message in _messages(file):
-        if message.kind == _SCHEMA:
-            return message.header
-    raise ValueError("no schema")
-
-
-def _frame(messages: list[bytes]) -> pl.DataFrame:
-    with explained():
-        return pl.read_ipc_stream(io.BytesIO(b"".join([*messages, _END])))
+def decoded(metadata: dict[bytes, bytes] | None) -> dict[str, str]:
+    pairs = (metadata or {}).items()
+    return {key.decode(errors="replace"): value.decode(errors="replace") for key, value in pairs}
 
 
 @contextmanager
-def _parsing() -> Iterator[None]:
+def parsing(kind: str) -> Iterator[None]:
+    """Turns what pyarrow raises for a bad file of this `kind` into a FormatError."""
     try:
         yield
-    except FormatError:
-        raise
-    except (struct.error, ValueError) as error:
-        raise FormatError(f"its Arrow data is cut off or damaged ({error}). Copy or save it again.") from None
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        cause = str(error).partition("\n")[0][:200].rstrip(".")
+        if isinstance(error, pa.ArrowNotImplementedError):
+            raise FormatError(
+                f"its {kind} data cannot be read ({cause}). Cast such columns to a common type, as Int64."
+            ) from None
+        raise FormatError(
+            f"its {kind} data is cut off or damaged ({cause}). Copy or save it again."
+        ) from None
 
 
-def _messages(file: BinaryIO) -> Iterator[_Message]:
-    """The schema first, and dictionaries before the batches that use them."""
-    budget = Budget(file.seek(0, io.SEEK_END))
-    with _parsing():
-        file.seek(0)
-        if file.read(8) != _FILE_MAGIC:
-            file.seek(0)
-            yield from iter(lambda: _next_message(file, budget), None)
-            return
-        file.seek(max(budget.stored - 10, 0))
-        size, magic = struct.unpack("<i6s", file.read(10))
-        if magic != _FILE_MAGIC[:6] or not 0 < size < budget.stored - 10:
-            raise ValueError("it has no footer")
-        end = file.seek(budget.stored - 10 - size)
-        footer = FlatTable.root(file.read(size))
-        starts = dict.fromkeys(block[0] for slot in (2, 3) for block in footer.structs(slot, "<qqq"))
-        file.seek(8)
-        schema = _take(file, min(starts, default=end) - 8, budget)
-        if not schema.startswith(_CONTINUATION):  # polars writes it bare.
-            schema = _CONTINUATION + struct.pack("<i", len(schema)) + schema
-        yield from filter(None, [_next_message(io.BytesIO(schema), Budget(len(schema)))])
-        for start in starts:
-            file.seek(min(start, end))
-            if (message := _next_message(file, budget)) is None:
-                raise ValueError("a batch is missing")
-            yield message
+class _CheckedFile(io.BufferedReader):
+    """pyarrow reads each batch in one piece and unpacks it with no limit, so the pieces are checked here."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self.budget = Budget(path.stat().st_size)
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is not None and size > self.budget.stored:
+            raise pa.ArrowInvalid(f"a batch claims {size:,} bytes, more than the file holds")
+        piece = super().read(size)
+        self.budget.check_piece("a batch of rows", len(piece) + _unpacked_bytes(piece))
+        return piece
 
 
-def _next_message(file: BinaryIO, budget: Budget) -> _Message | None:
-    if (marker := file.read(8)) in (b"", _END):
-        return None
-    if marker[:4] != _CONTINUATION:
-        raise ValueError("a batch has no header")
-    head = _take(file, int.from_bytes(marker[4:], "little"), budget)
-    message = FlatTable.root(head)
-    kind, header = message.number(1, "B"), message.table(2)
-    if header is None:
-        raise ValueError("a batch has no header")
-    body = _take(file, message.number(3, "q"), budget)
-    batch = header.table(1) if kind == _DICTIONARY else header if kind == _BATCH else None
-    unpacked = 0 if batch is None else _unpacked(batch, body)
-    budget.check_piece("a batch of rows", unpacked)
-    return _Message(kind, header, marker + head + body, unpacked)
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    with _CheckedFile(path) as file, parsing("Arrow"):
+        if file.peek().startswith(_FILE_MAGIC):
+            reader = pa.ipc.open_file(file, options=options)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            reader = batches = pa.ipc.open_stream(file, options=options)
+        yield reader.schema, (_checked(batch, file.budget) for batch in batches)
 
 
-def _take(file: BinaryIO, size: int, budget: Budget) -> bytes:
-    if not 0 <= size <= budget.stored - file.tell():
-        raise ValueError(f"a batch claims {size:,} bytes, more than the file holds")
-    return file.read(size)
+def _unpacked_bytes(piece: bytes) -> int:
+    """A compressed buffer is aligned to 8 bytes, and has its true size in front of its codec's magic."""
+    words = np.frombuffer(piece, "<u8", len(piece) // 8)
+    magics = words[1:].view("<u4")[::2] >> 4
+    sizes = words[:-1][np.isin(magics, _CODEC_MAGICS, kind="sort")]
+    return sum(sizes[sizes < _ADDRESSABLE_BYTES].tolist())  # Others are data that look like a magic.
 
 
-def _unpacked(batch: FlatTable, body: bytes) -> int:
-    """The most that a batch claims, by its buffers or by the length of a column."""
-    lengths, buffers = (
-        [batch.number(0, "q"), *(length for length, _ in batch.structs(1, "<qq"))],
-        batch.structs(2, "<qq"),
-    )
-    if min(lengths) < 0 or any(min(start, size) < 0 or start + size > len(body) for start, size in buffers):
-        raise ValueError("a buffer lies outside its batch")
-    size = len(body)
-    if batch.table(3) is not None:  # Each buffer is compressed, and starts with its true size.
-        size += sum(abs(struct.unpack_from("<q", body, start)[0]) for start, stored in buffers if stored)
-    return max(size, *lengths)
+def _checked(batch: pa.RecordBatch, budget: Budget) -> pa.RecordBatch:
+    budget.check_piece("a batch of rows", batch.num_rows)
+    batch.validate(full=True)  # polars trusts the offsets that it is handed.
+    budget.check_piece("a batch of rows", max(map(_most_values, batch.columns), default=0))
+    return batch
+
+
+def _most_values(array: pa.Array) -> int:
+    """At any depth. Nulls need no buffer, so a small file can claim any number of them."""
+    if isinstance(array, pa.ExtensionArray):
+        return _most_values(array.storage)
+    if isinstance(array, pa.StructArray):
+        inner = list(map(array.field, range(array.type.num_fields)))
+    else:
+        inner = [getattr(array, name) for name in ("values", "dictionary") if hasattr(array, name)]
+    return max([len(array), *map(_most_values, inner)])
+
+
+def _frame(batches: list[pa.RecordBatch]) -> pl.DataFrame:
+    with explained():
+        return pl.DataFrame(pa.Table.from_batches(batches))

@@ -1,22 +1,21 @@
 """Parquet files, some rows at a time. The footer's sizes are checked before polars sees them."""
 
-import base64
-import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from rlkit_converters.limits import Budget
 from rlkit_converters.tables.frames import explained
-from rlkit_converters.tables.ipc import metadata_in
-from rlkit_converters.tables.thrift import read_struct
+from rlkit_converters.tables.ipc import decoded, metadata_in, parsing
 from rlkit_data.errors import FormatError
 
 _FRAME_BYTES = 32 << 20
-_VALUE_BYTES = (1, 4, 8, 12, 4, 8, 16, 16)  # By physical type; text also counts by its pages.
+_VALUE_BYTES = {"BOOLEAN": 1, "INT32": 4, "INT64": 8, "INT96": 12, "FLOAT": 4, "DOUBLE": 8}
+_TEXT_BYTES = 16  # For each value; text also counts by its pages.
 
 
 @dataclass(frozen=True)
@@ -28,28 +27,15 @@ class Footer:
 
 
 def read_footer(path: Path) -> Footer:
-    """The numbers in brackets are field ids of parquet.thrift."""
     budget = Budget(path.stat().st_size)
-    try:
-        with path.open("rb") as file:
-            file.seek(max(budget.stored - 8, 0))
-            size, magic = int.from_bytes(file.read(4), "little"), file.read(4)
-            if magic != b"PAR1" or size > budget.stored - 12:
-                raise ValueError("it has no footer")
-            file.seek(budget.stored - 8 - size)
-            footer = read_struct(file.read(size))
-        groups = [_group(group, budget) for group in footer[4]]
-        if sum(rows for rows, _ in groups) != footer[3]:
-            raise FormatError(
-                f"it claims {footer[3]:,} rows, which its row groups do not hold. Save it again."
-            )
-        return Footer(groups, {pair[1].decode(): pair.get(2, b"").decode() for pair in footer.get(5, ())})
-    except FormatError:
-        raise
-    except (ValueError, KeyError, IndexError, TypeError, AttributeError) as error:
+    with _opened(path) as file:
+        footer = file.metadata
+        groups = [_group(footer.row_group(number), budget) for number in range(footer.num_row_groups)]
+    if sum(rows for rows, _ in groups) != footer.num_rows:
         raise FormatError(
-            f"its Parquet data is cut off or damaged ({error}). Copy or save it again."
-        ) from None
+            f"it claims {footer.num_rows:,} rows, which its row groups do not hold. Save it again."
+        )
+    return Footer(groups, decoded(footer.metadata))
 
 
 def column_names(path: Path) -> list[str]:
@@ -58,9 +44,8 @@ def column_names(path: Path) -> list[str]:
 
 
 def field_metadata(path: Path) -> dict[str, dict[str, str]]:
-    """From the Arrow schema that pyarrow keeps in the footer."""
-    schema = read_footer(path).metadata.get("ARROW:schema")
-    return metadata_in(io.BytesIO(base64.b64decode(f"{schema}=="))) if schema else {}
+    with _opened(path) as file:
+        return metadata_in(file.schema_arrow)
 
 
 def read_frames(path: Path) -> Iterator[pl.DataFrame]:
@@ -78,19 +63,25 @@ def read_frames(path: Path) -> Iterator[pl.DataFrame]:
             start, rows, size = start + rows, 0, 0
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    with path.open("rb") as file, parsing("Parquet"):
+        yield pq.ParquetFile(file)
+
+
 def _scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def _group(group: dict[int, Any], budget: Budget) -> tuple[int, int]:
-    rows, size = group[3], 0
-    for chunk in group[1]:
-        column = chunk[3]
-        if 1 in chunk or not 0 <= column[7] <= budget.stored:
+def _group(group: pq.RowGroupMetaData, budget: Budget) -> tuple[int, int]:
+    rows, size = group.num_rows, 0
+    for column in map(group.column, range(group.num_columns)):
+        if column.file_path or not 0 <= column.total_compressed_size <= budget.stored:
             raise FormatError("a column claims to lie outside the file. Copy or save it again.")
-        if not 0 <= rows <= column[5]:
+        if not 0 <= rows <= column.num_values:
             raise FormatError(f"a row group claims {rows:,} rows, more than it has values. Save it again.")
-        size += max(column[5] * _VALUE_BYTES[column[1]], abs(column[6]))
+        value_bytes = _VALUE_BYTES.get(column.physical_type, _TEXT_BYTES)
+        size += max(column.num_values * value_bytes, abs(column.total_uncompressed_size))
     budget.check_total(f"a row group of {rows:,} rows", max(size, rows))
     budget.check_piece("a row", size // max(rows, 1))
     return rows, size
