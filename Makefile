@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 # make bench TEACHER=folder uses those Bomberman pickles instead of simulated ones.
 BENCH_FLAGS := $(if $(TEACHER),--teacher $(TEACHER))
 
-.PHONY: demo test lint bench release-check clean
+.PHONY: demo test soak lint bench release-check clean
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests that search, at length and from new seeds.
+soak: $(VENV)/.test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m soak --hypothesis-profile soak --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

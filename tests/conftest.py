@@ -12,6 +12,7 @@ from tests.running import ROOT, SHARED
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("soak", settings.get_profile("seeded"), derandomize=False, print_blob=True)
 settings.load_profile("seeded")
 
 

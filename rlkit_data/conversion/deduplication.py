@@ -27,7 +27,7 @@ class Deduplication:
         self.settings, self.replace, self.report = settings, replace, report
         self.segments: list[Segment] = []
         self._skipped: set[Source] = set()
-        self._beaten = 0
+        self._beaten = self._copies = 0
         self._namesakes: list[str] = []
 
     def new_inputs(self, inputs: Sequence[Input], head: Snapshot | None) -> list[Input]:
@@ -74,6 +74,8 @@ class Deduplication:
         kept = _without(transaction, old, namesakes if self.replace else ())
         new = _without(transaction, ours, beaten)
         self.segments = list(map(transaction.open, new))
+        ids = {identifier for segment in self.segments for identifier in segment.table["id"]}
+        self._copies = sum(len(ids.intersection(segment.table["id"])) for segment in old)
         self._beaten, report = len(beaten), self.report
         self._namesakes = sorted({s.path for s in namesakes} & {s.path for s in added - beaten})
         report.files, report.episodes = len(added - beaten), sum(line.episodes for line in new)
@@ -87,6 +89,10 @@ class Deduplication:
 
     def conclude(self) -> None:
         self.report.skipped += self._beaten
+        if self._copies and not self.report.removed:
+            self.report.warnings.append(
+                f"{self._copies} of the new episodes were in the dataset already, and now are twice."
+            )
         if self._namesakes and not self.replace:
             self.report.warnings.append(
                 f"{len(self._namesakes)} files have the same name as earlier ones but other content, such as "

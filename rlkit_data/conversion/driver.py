@@ -63,7 +63,7 @@ def convert(
     settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}, time_limit), schema)
     storage, report = open_storage(output, storage_options), Report()
     deduplication = Deduplication(settings.fingerprint(), replace, report)
-    head, transaction = Snapshot.latest(storage), Transaction(storage)
+    head, transaction = Snapshot.latest(storage, indexes=True), Transaction(storage)
     chosen = {converter: converters[converter]} if converter else converters
     found = find_inputs(paths, chosen, Path(output), report)
     inputs = deduplication.new_inputs(found, head)
@@ -74,6 +74,7 @@ def convert(
             head.manifest.schema if head else infer_schema(inputs, settings),
             storage,
             transaction.id,
+            replace,
         )
         grown, segments = _run(task, transaction, workers, scheduler, report)
         where = ", ".join(map(str, paths))
@@ -92,7 +93,6 @@ def convert(
         report.revision = manifest.revision if manifest else None
         deduplication.conclude()
         _advise(report, deduplication.segments, settings)
-        _warn_of_copies(report, deduplication.segments, head)
     return report
 
 
@@ -152,15 +152,3 @@ def _advise(report: Report, segments: Sequence[Segment], settings: Settings) -> 
     for key in settings.options.renames:
         if not any(f"'{key}'" in note for note in report.notes):
             report.warnings.append(f"--map {key}= changed nothing: no converted file has that key.")
-
-
-def _warn_of_copies(report: Report, segments: Sequence[Segment], head: Snapshot | None) -> None:
-    """An export keeps its episodes' ids, and may be converted into the dataset that it came from."""
-    if head is None or not segments or report.removed:
-        return
-    new = {identifier for segment in segments for identifier in segment.table["id"]}
-    if copies := sum(len(new.intersection(segment.table["id"])) for segment in head.segments):
-        report.warnings.append(
-            f"{copies} of the new episodes were in the dataset already, and now are twice. "
-            f"Revision {head.manifest.revision} is without the copies."
-        )

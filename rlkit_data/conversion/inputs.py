@@ -13,6 +13,7 @@ from rlkit_data.conversion.report import Report
 from rlkit_data.converter import Converter, Rejected
 from rlkit_data.errors import RlkitError
 from rlkit_data.progress import progress_bar
+from rlkit_data.store.segment import Source
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Input:
             return _file_checksum(self.path)
         lines = (f"{_file_checksum(f)} {f.relative_to(self.path).as_posix()}\n" for f in _files(self.path))
         return xxhash.xxh3_128_hexdigest("".join(lines).encode(errors="surrogateescape"))
+
+    def source(self, checksum: str, settings: str, replacing: bool) -> Source:
+        """As a dataset records it: with a digest of the folder, since a dataset may be published."""
+        folder = Path(self.path.as_posix().removesuffix(self.name)).resolve()
+        return Source(self.name, checksum, settings, xxhash.xxh32_hexdigest(bytes(folder)), replacing)
 
 
 def find_inputs(

@@ -43,12 +43,13 @@ class Task:
     schema: Schema | None
     storage: Storage
     writer: str
+    replacing: bool
 
     def run(self, progress: Progress = int) -> Outcome:
         outcome, segments = Outcome(self.schema), SegmentWriter(self.storage, self.writer)
         for found in self.inputs:
             try:
-                source = Source(found.name, found.checksum(), self.settings.fingerprint())
+                source = found.source(found.checksum(), self.settings.fingerprint(), self.replacing)
             except OSError as error:
                 outcome.rejected.append(unreadable(found.name, error))
             else:

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from rlkit_data.converter import Rejected
 from rlkit_data.errors import DamageError, DatasetNotFoundError, RlkitError
 from rlkit_data.store.storage import Storage
 from rlkit_schemas import FORMAT_VERSION, Schema
 from rlkit_schemas.documents import violation
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,25 @@ def existing_revisions(storage: Storage) -> list[int]:
     )
 
 
+def despite_expiry(storage: Storage, read: Callable[[list[int]], T]) -> T:
+    """What `read` makes of the revisions' numbers. If `gc` pulls a file from under it, it starts again."""
+    numbers = revisions(storage)
+    while True:
+        try:
+            return read(numbers)
+        except (DatasetNotFoundError, DamageError):
+            before, numbers = numbers, revisions(storage)
+            if numbers[:1] == before[:1]:
+                raise
+
+
 def read_manifest(storage: Storage, revision: int | None = None) -> Manifest:
     """A revision's manifest, by default the latest."""
-    revision = existing_revisions(storage)[-1] if revision is None else int(revision)
+    if revision is None:
+        return despite_expiry(
+            storage, lambda numbers: read_manifest(storage, (numbers or existing_revisions(storage))[-1])
+        )
+    revision = int(revision)
     try:
         data = storage.read(manifest_path(revision))
     except FileNotFoundError:

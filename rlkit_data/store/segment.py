@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +21,18 @@ from rlkit_schemas.fields import nest, root
 
 @dataclass(frozen=True)
 class Source:
-    """An input of `convert`: its relative path, its checksum, and the options it was read with."""
+    """An input of `convert`: its relative path, its checksum, and the options it was read with.
+
+    Attributes:
+        folder: a digest of the folder that `path` is relative to; empty if it was not recorded.
+        replacing: whether it was converted with --replace.
+    """
 
     path: str
     checksum: str
     settings: str
+    folder: str = field(default="", compare=False)
+    replacing: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,8 @@ class Segment:
     def sources(self) -> list[Source | None]:
         """Of each episode; None if it was not converted from a file."""
         sources = [
-            Source(entry["path"], entry["checksum"], entry["settings"]) for entry in self.index["sources"]
+            Source(e["path"], e["checksum"], e["settings"], e.get("folder", ""), e.get("replacing", False))
+            for e in self.index["sources"]
         ]
         return [None if number is None else sources[number] for number in self.table["source"]]
 
@@ -119,7 +127,7 @@ class Segment:
 
     def episode(self, number: int, names: Collection[str] | None = None) -> Episode:
         """One episode, with all of its fields or those named."""
-        stored = {path: field for path, field in self.fields.items() if number not in field.absent}
+        stored = {path: entry for path, entry in self.fields.items() if number not in entry.absent}
         wanted = [path for path in stored if names is None or root(path) in names]
         fields = nest({path: self._steps(stored[path], number) for path in wanted})
         if names is None or "dones" in names:

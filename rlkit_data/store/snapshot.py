@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.store.manifest import Manifest, read_manifest, revisions
+from rlkit_data.store.manifest import Manifest, despite_expiry, read_manifest
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.shards import ArrayReader
 from rlkit_data.store.storage import LocalStorage, Storage, StoredFile
@@ -26,10 +26,17 @@ class Snapshot:
         self.offsets = np.cumsum([0, *(line.episodes for line in manifest.segments)])
 
     @classmethod
-    def latest(cls, storage: Storage) -> "Snapshot | None":
-        """None if nothing has been committed yet."""
-        numbers = revisions(storage)
-        return cls(storage, read_manifest(storage, numbers[-1])) if numbers else None
+    def latest(cls, storage: Storage, indexes: bool = False) -> "Snapshot | None":
+        """None if nothing has been committed yet. With `indexes` they are read now, ahead of any `gc`."""
+
+        def read(numbers: list[int]) -> Snapshot | None:
+            snapshot = cls(storage, read_manifest(storage, numbers[-1])) if numbers else None
+            if snapshot and indexes:
+                for segment in snapshot.opened(range(len(snapshot.segments))):
+                    segment.load_index()
+            return snapshot
+
+        return despite_expiry(storage, read)
 
     @cached_property
     def checksum(self) -> str:
