@@ -9,26 +9,49 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rlkit_trainers import load_policy, load_world_model
+from rlkit_trainers import Run, charts, load_policy, load_world_model
+from rlkit_trainers.battle import load_battle_model
+from rlkit_trainers.checkpoints import resumables
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
+CASES = {file.parent.name: json.loads(file.read_text()) for file in sorted(FROZEN.glob("*/expected.json"))}
+
+ANSWERS = {
+    "probabilities": lambda run, states: load_policy(run).probabilities(states),
+    "with_previous": lambda run, states: load_policy(run).probabilities(states, None, states[::-1]),
+    "actions": lambda run, states: load_policy(run).act(states),
+    "values": lambda run, states: load_policy(run).values(states),
+    "values_looking_ahead": lambda run, states: load_policy(run, lookahead=1).values(states),
+    "every_50th_score": lambda run, states: load_policy(run).scores(states)[:, ::50],
+    "next_states": lambda run, states: load_world_model(run).predict(states, np.array([0, 1]))[0],
+    "rewards": lambda run, states: load_world_model(run).predict(states, np.array([0, 1]))[1],
+}
+OTHER_KEYS = {"states", "forecast", "checkpoint_parts"}
 
 
-@pytest.mark.parametrize(
-    "run", sorted(path for path in FROZEN.iterdir() if path.is_dir()), ids=lambda path: path.name
-)
-def test_a_version_1_run_gives_the_answers_it_gave(run):
-    case = json.loads((run / "expected.json").read_text())
-    states = np.array(case["states"], np.float32)
-    if "probabilities" in case:
-        policy = load_policy(run)
-        np.testing.assert_allclose(policy.probabilities(states), case["probabilities"], atol=1e-4)
-        np.testing.assert_allclose(
-            policy.probabilities(states, None, states[::-1]), case["with_previous"], atol=1e-4
-        )
-    elif "actions" in case:
-        np.testing.assert_allclose(load_policy(run).act(states), case["actions"], atol=1e-4)
-    else:
-        next_states, rewards = load_world_model(run).predict(states, np.array([0, 1]))
-        np.testing.assert_allclose(next_states, case["next_states"], atol=1e-3)
-        np.testing.assert_allclose(rewards, case["rewards"], atol=1e-3)
+@pytest.mark.parametrize("name", CASES)
+def test_a_version_1_run_gives_the_answers_it_gave(name):
+    states = np.array(CASES[name]["states"], np.float32)
+    for key in CASES[name].keys() - OTHER_KEYS:
+        tolerance = 1e-3 if key in ("next_states", "rewards") else 1e-4
+        np.testing.assert_allclose(ANSWERS[key](FROZEN / name, states), CASES[name][key], atol=tolerance)
+
+
+def test_a_version_1_battle_run_gives_the_forecasts_it_gave():
+    forecast = load_battle_model(FROZEN / "battle").forecast(np.array(CASES["battle"]["states"]))
+    assert forecast.keys() == CASES["battle"]["forecast"].keys()
+    for head, expected in CASES["battle"]["forecast"].items():
+        np.testing.assert_allclose(forecast[head], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["chart-pg", "chart-sac"])
+def test_a_version_1_neural_policy_still_opens_as_a_charts_rule(name):
+    rule = charts.load_rule(FROZEN / name, charts.Design(windows=(3, 5)), variables=5)
+    chosen = rule.policy.act(np.array(CASES[name]["states"]))
+    assert (rule.choices, rule.inputs) == ((0, 1), "distances")
+    np.testing.assert_array_equal(chosen, np.argmax(CASES[name]["probabilities"], axis=1))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "checkpoint_parts" in case])
+def test_the_attributes_that_name_a_checkpoints_tensors_keep_their_names(name):
+    assert {"weights", *resumables(Run(FROZEN / name).load())} == set(CASES[name]["checkpoint_parts"])
