@@ -10,9 +10,9 @@ from scipy import stats
 
 from benchmarks.reporting import row, table
 from rlkit_trainers.charts import Design, Detector, Process
-from rlkit_trainers.charts.classical import Whitening
 from rlkit_trainers.charts.rules import Highest
 from rlkit_trainers.charts.run_lengths import Limits
+from rlkit_trainers.charts.statistics.classical import Whitening
 from rlkit_trainers.charts.study.calibration import Calibration, in_control_stream
 from rlkit_trainers.charts.study.evaluation import Trial
 from rlkit_trainers.charts.study.simulation import Fault

@@ -22,7 +22,7 @@ from benchmarks.bridge import own_buffer
 from benchmarks.reporting import row, table
 from rlkit_data import load_dataset
 from rlkit_trainers import Run, collect, evaluate, fit, teach
-from rlkit_trainers.playing import play_episodes
+from rlkit_trainers.play.episodes import play_episodes
 
 ENV, LOGGED, GAMES = "Pendulum-v1", 100, 100
 FIRST_GAME = 10_000  # Settings were chosen on earlier games, with another teacher's logs.

@@ -3,9 +3,9 @@ import pytest
 
 from benchmarks.charts.harness import compare
 from rlkit_trainers.charts import load_rule
-from rlkit_trainers.charts.classical import Whitening
 from rlkit_trainers.charts.rules import Highest, Rule
 from rlkit_trainers.charts.run_lengths import MEMORY, STRIDE, find_limit, run_lengths
+from rlkit_trainers.charts.statistics.classical import Whitening
 from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.charts.study.evaluation import LEAD, Trial, baselines
 from rlkit_trainers.charts.study.simulation import Fault, Process

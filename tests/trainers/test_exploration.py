@@ -4,7 +4,7 @@ import pytest
 
 from rlkit_data import RlkitError, load_dataset
 from rlkit_trainers import collect, fit, load_policy
-from rlkit_trainers.exploration import boltzmann, epsilon_greedy, thompson, ucb
+from rlkit_trainers.collection.exploration import boltzmann, epsilon_greedy, thompson, ucb
 from tests.running import cli
 from tests.trainers.logs import TAXI, write
 

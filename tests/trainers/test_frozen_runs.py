@@ -11,7 +11,7 @@ import pytest
 
 from rlkit_trainers import Run, charts, load_policy, load_world_model
 from rlkit_trainers.battle import load_battle_model
-from rlkit_trainers.checkpoints import resumables
+from rlkit_trainers.training.checkpoints import resumables
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
 CASES = {file.parent.name: json.loads(file.read_text()) for file in sorted(FROZEN.glob("*/expected.json"))}

@@ -6,10 +6,10 @@ import torch
 
 from rlkit_schemas import Box, Schema
 from rlkit_trainers import Run, evaluate, fit, load_policy, load_world_model
+from rlkit_trainers.algorithms.dyna.planner import VisitedPairs
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.networks.bearings import PER_MOVE, bearings, surroundings
-from rlkit_trainers.planner import VisitedPairs
+from rlkit_trainers.networks.agent_grid.path_features import PER_MOVE, bearings, surroundings
 from tests.trainers.logs import CORRIDOR, dot_grids, sign_actions, sign_episodes, sign_states, write
 
 POLICIES = {

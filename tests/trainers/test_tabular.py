@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rlkit_data import RlkitError, load_dataset
 from rlkit_trainers import collect, evaluate, fit, load_policy
-from rlkit_trainers.importance import weighted_importance_sampling
+from rlkit_trainers.evaluation.off_policy import weighted_importance_sampling
 from rlkit_trainers.tabular import (
     FiniteMDP,
     estimate_mdp,

@@ -9,9 +9,9 @@ from gymnasium import spaces
 
 from rlkit_data import RlkitError, load_dataset
 from rlkit_trainers import Run, collect, evaluate, fit, load_policy, teach
-from rlkit_trainers.algorithms.discrete_sac import DiscreteSAC
-from rlkit_trainers.algorithms.reinforce import Reinforce
+from rlkit_trainers.teachers.discrete_sac import DiscreteSAC
 from rlkit_trainers.teachers.medium import keep_medium, save_stage
+from rlkit_trainers.teachers.reinforce import Reinforce
 from tests.running import cli, cli_json
 from tests.trainers.logs import CORRIDOR, write
 from tests.trainers.test_fit import weights
@@ -31,7 +31,7 @@ SMALL = {
 def no_curves(request, monkeypatch):
     """Drawing takes longer than these runs do."""
     if "draws" not in request.node.name:
-        for module in ("loop", "teachers.medium"):
+        for module in ("training.loop", "teachers.medium"):
             monkeypatch.setattr(f"rlkit_trainers.{module}.draw_curves", lambda *_: b"")
 
 
@@ -272,7 +272,7 @@ def test_mistakes_are_named_and_leave_nothing_behind(signs, sign_run, tmp_path, 
         with pytest.raises(RlkitError, match=message):
             mistake()
     assert "Choose from a2c" in cli("teach", "rainbow", status=2).stderr
-    monkeypatch.delitem(sys.modules, "rlkit_trainers.teachers.baselines")
+    monkeypatch.delitem(sys.modules, "rlkit_trainers.teachers.sb3.algorithms")
     monkeypatch.setitem(sys.modules, "stable_baselines3", None)
     assert (
         "pip install 'rlkit-data[teachers]'"

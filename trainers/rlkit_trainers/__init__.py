@@ -6,12 +6,12 @@ from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rlkit_trainers.charts.fitted.chart import load_chart
-    from rlkit_trainers.collection import collect
-    from rlkit_trainers.evaluation import evaluate
-    from rlkit_trainers.inference import load_policy, load_world_model
-    from rlkit_trainers.loop import fit
-    from rlkit_trainers.runs import Run
+    from rlkit_trainers.collection.collect import collect
+    from rlkit_trainers.evaluation.evaluate import evaluate
+    from rlkit_trainers.inference.policy import load_policy, load_world_model
+    from rlkit_trainers.runs.run import Run
     from rlkit_trainers.teachers.teaching import teach
+    from rlkit_trainers.training.loop import fit
 
 __all__ = ["Run", "collect", "evaluate", "fit", "load_chart", "load_policy", "load_world_model", "teach"]
 
@@ -19,11 +19,11 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "charts.fitted.chart": ["load_chart"],
-        "collection": ["collect"],
-        "evaluation": ["evaluate"],
-        "inference": ["load_policy", "load_world_model"],
-        "loop": ["fit"],
-        "runs": ["Run"],
+        "collection.collect": ["collect"],
+        "evaluation.evaluate": ["evaluate"],
+        "inference.policy": ["load_policy", "load_world_model"],
+        "training.loop": ["fit"],
+        "runs.run": ["Run"],
         "teachers.teaching": ["teach"],
     },
     extra="train",

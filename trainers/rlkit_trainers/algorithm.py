@@ -14,7 +14,7 @@ from rlkit_trainers.config import Config
 from rlkit_trainers.errors import UnsuitableError
 
 if TYPE_CHECKING:
-    from rlkit_trainers.playing import Player
+    from rlkit_trainers.play.episodes import Player
 
 Batch = dict[str, Any]
 States = torch.Tensor | Mapping[str, Any]

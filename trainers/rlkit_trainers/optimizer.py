@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 
-from rlkit_trainers import processes
+from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Resumable
 from rlkit_trainers.config import Config
 from rlkit_trainers.errors import DivergenceError
@@ -53,7 +53,7 @@ class Optimizer(Resumable):
 
     def descend(self, loss: torch.Tensor | None = None) -> None:
         """The rest of `step`, for a caller that has computed the gradients itself."""
-        processes.average_gradients(self.parameters)
+        distributed.average_gradients(self.parameters)
         norm = torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM, foreach=True)
         if not (norm if loss is None else norm + loss).isfinite():
             whose = "the" if loss is None else f"the loss is {loss.item():.4g} and its"

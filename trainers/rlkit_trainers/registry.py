@@ -10,30 +10,26 @@ from rlkit_trainers.errors import SettingError
 if TYPE_CHECKING:
     from rlkit_trainers.algorithm import Algorithm
 
-_BUILT_IN = (
-    "bc",
-    "deep-supervision",
-    "discrete-sac",
-    "dyna",
-    "reinforce",
-    "tabular",
-    "unroll",
-    "world-model",
-)
+_BUILT_IN = {
+    "bc": "algorithms.bc",
+    "deep-supervision": "algorithms.deep_supervision",
+    "discrete-sac": "teachers.discrete_sac",
+    "dyna": "algorithms.dyna.algorithm",
+    "reinforce": "teachers.reinforce",
+    "tabular": "algorithms.tabular",
+    "unroll": "algorithms.unroll",
+    "world-model": "algorithms.world_model",
+}
 _D3RLPY = ("awac", "bc", "bcq", "cql", "dqn", "dt", "iql", "sac", "td3+bc")
 _D3RLPY_ALIASES = {"decisiontransformer": "dt", "doubledqn": "dqn", "td3bc": "td3+bc", "td3plusbc": "td3+bc"}
-_BRIDGE = "rlkit_trainers.bridge.algorithms"
+_BRIDGE = "rlkit_trainers.algorithms.d3rlpy.algorithms"
 
 
 def algorithm_modules() -> dict[str, str]:
     """For each name, the module whose `ALGORITHM` is its class."""
     plugins = {point.name: point.module for point in entry_points(group="rlkit_trainers.algorithms")}
     bridged = {f"d3rlpy:{name}": _BRIDGE for name in _D3RLPY}
-    return (
-        plugins
-        | bridged
-        | {name: f"rlkit_trainers.algorithms.{name.replace('-', '_')}" for name in _BUILT_IN}
-    )
+    return plugins | bridged | {name: f"rlkit_trainers.{module}" for name, module in _BUILT_IN.items()}
 
 
 def canonical_name(name: str) -> str:

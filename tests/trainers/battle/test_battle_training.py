@@ -6,10 +6,10 @@ import pytest
 from rlkit_converters.showdown import DOUBLES, BattleRecord, Embedder, to_episode
 from rlkit_data import DatasetWriter, RlkitError, convert, load_dataset
 from rlkit_trainers import evaluate, fit
+from rlkit_trainers.batches.sampling import scan, to_tensors
 from rlkit_trainers.battle import analyze, load_battle_model
 from rlkit_trainers.battle.algorithm import Battle, BattleConfig
 from rlkit_trainers.battle.analysis import top_k_hits
-from rlkit_trainers.sampling import scan, to_tensors
 from tests.converters.showdown import logs
 from tests.running import cli, cli_json, python
 

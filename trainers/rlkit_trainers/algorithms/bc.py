@@ -9,15 +9,15 @@ from torch import nn
 
 from rlkit_data import Dataset
 from rlkit_schemas import Schema
-from rlkit_trainers import imitation
-from rlkit_trainers.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.algorithms import imitation
+from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample
 from rlkit_trainers.config import Config, setting
+from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.encoders import MoveEnsemble, make_encoder
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.networks.tokens import MoveTokens
 from rlkit_trainers.optimizer import Optimizer
-from rlkit_trainers.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample
 
 
 @dataclass(frozen=True)

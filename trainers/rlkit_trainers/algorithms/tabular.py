@@ -11,11 +11,11 @@ from torch import nn
 from rlkit_data import Dataset
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import nest
-from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.batches.sampling import scan, to_tensors
 from rlkit_trainers.config import Config, setting
+from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.states import check_shapes
-from rlkit_trainers.sampling import scan, to_tensors
 from rlkit_trainers.tabular import estimate_mdp, policy_iteration, value_iteration
 from rlkit_trainers.tabular.estimation import state_rows
 

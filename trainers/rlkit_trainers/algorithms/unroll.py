@@ -9,16 +9,23 @@ from torch import nn
 
 from rlkit_data import Dataset
 from rlkit_schemas import Schema
-from rlkit_trainers import imitation
-from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.algorithms import imitation
+from rlkit_trainers.batches.sampling import (
+    ThinnedBatches,
+    distinct_steps,
+    known,
+    require_steps,
+    sample,
+    select,
+)
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder, mlp
-from rlkit_trainers.networks.scale import Scale
+from rlkit_trainers.networks.standardiser import Scale
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.optimizer import Optimizer
-from rlkit_trainers.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample, select
 
 FIELDS = (*imitation.FIELDS, "actions", "rewards", "returns_to_go")
 

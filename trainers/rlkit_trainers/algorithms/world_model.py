@@ -10,17 +10,24 @@ from torch import nn
 
 from rlkit_data import Dataset
 from rlkit_schemas import Schema
-from rlkit_trainers.actions import ContinuousActions, any_actions
 from rlkit_trainers.algorithm import Algorithm, Batch, Batches
+from rlkit_trainers.batches.sampling import (
+    ThinnedBatches,
+    distinct_steps,
+    known,
+    require_steps,
+    sample,
+    select,
+)
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.frames import draw_predictions
+from rlkit_trainers.networks.actions import ContinuousActions, any_actions
 from rlkit_trainers.networks.dynamics import GridDynamics, VectorDynamics
-from rlkit_trainers.networks.scale import Scale
+from rlkit_trainers.networks.standardiser import Scale
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.optimizer import Optimizer
-from rlkit_trainers.runs import PREDICTIONS, Run
-from rlkit_trainers.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample, select
+from rlkit_trainers.runs.predictions import draw_predictions
+from rlkit_trainers.runs.run import PREDICTIONS, Run
 
 FIELDS = ("states", "actions", "rewards", "terminations", "next_states", "has_next", "action_known")
 ROLLOUT_STEPS = 5

@@ -8,14 +8,14 @@ from torch import nn
 
 from rlkit_data import Dataset
 from rlkit_schemas import Schema
-from rlkit_trainers import imitation
-from rlkit_trainers.actions import DiscreteActions
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
+from rlkit_trainers.algorithms import imitation
+from rlkit_trainers.batches.sampling import require_steps, sample, scan, to_tensors
 from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.battle.network import BattleNetwork
 from rlkit_trainers.config import Config, setting
+from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.optimizer import Optimizer
-from rlkit_trainers.sampling import require_steps, sample, scan, to_tensors
 
 _FIELDS = (*imitation.FIELDS, "wins", "move_orders", "kos", "switches")
 

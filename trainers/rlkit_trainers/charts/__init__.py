@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rlkit_trainers.charts.detector import Detector
     from rlkit_trainers.charts.fitted.chart import Chart, load_chart
     from rlkit_trainers.charts.fitted.fitting import ReferenceWarning, fit_chart
     from rlkit_trainers.charts.fitted.monitoring import Alarm
     from rlkit_trainers.charts.pictures import draw_chart
     from rlkit_trainers.charts.policies import load_rule
     from rlkit_trainers.charts.settings import QUICK, Design, Effort
+    from rlkit_trainers.charts.statistics.detector import Detector
     from rlkit_trainers.charts.study.calibration import calibrate
     from rlkit_trainers.charts.study.env import ChartEnv
     from rlkit_trainers.charts.study.log import log, read_log
@@ -45,7 +45,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "detector": ["Detector"],
+        "statistics.detector": ["Detector"],
         "fitted.chart": ["Chart", "load_chart"],
         "fitted.fitting": ["ReferenceWarning", "fit_chart"],
         "fitted.monitoring": ["Alarm"],

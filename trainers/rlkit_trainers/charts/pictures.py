@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from rlkit_data.system.wording import counted
-from rlkit_trainers.curves import to_png
+from rlkit_trainers.runs.curves import to_png
 
 if TYPE_CHECKING:
     import polars as pl

@@ -14,8 +14,8 @@ from typing import Self
 import numpy as np
 
 from rlkit_data.progress import progress_bar
-from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.settings import MAX_WINDOW
+from rlkit_trainers.charts.statistics.detector import Detector
 
 MEMORY, STRIDE = 96, 32
 MAX_STREAM = 4_000_000  # rows

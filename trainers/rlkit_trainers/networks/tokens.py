@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from rlkit_schemas import Schema
-from rlkit_trainers.networks.bearings import bearings, feature_count, surroundings
+from rlkit_trainers.networks.agent_grid.path_features import bearings, feature_count, surroundings
 from rlkit_trainers.networks.states import StateLayout
 
 MAX_PATCHES_A_SIDE = 6

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from rlkit_trainers.teachers.teacher import Teacher
 
 TEACHERS = {  # A name, and its module, class and extra.
-    "a2c": ("teachers.baselines", "A2C", "teachers"),
-    "discrete-sac": ("algorithms.discrete_sac", "DiscreteSAC", "train"),
-    "dqn": ("teachers.baselines", "DQN", "teachers"),
-    "ppo": ("teachers.baselines", "PPO", "teachers"),
-    "reinforce": ("algorithms.reinforce", "Reinforce", "train"),
-    "sac": ("teachers.baselines", "SAC", "teachers"),
-    "skills": ("teachers.skills", "Skills", "teachers"),
+    "a2c": ("teachers.sb3.algorithms", "A2C", "teachers"),
+    "discrete-sac": ("teachers.discrete_sac", "DiscreteSAC", "train"),
+    "dqn": ("teachers.sb3.algorithms", "DQN", "teachers"),
+    "ppo": ("teachers.sb3.algorithms", "PPO", "teachers"),
+    "reinforce": ("teachers.reinforce", "Reinforce", "train"),
+    "sac": ("teachers.sb3.algorithms", "SAC", "teachers"),
+    "skills": ("teachers.sb3.skills", "Skills", "teachers"),
 }
 
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 
 import torch
 
-from rlkit_trainers.curves import draw_curves
-from rlkit_trainers.runs import CONFIG, CURVES, WEIGHTS, Run
+from rlkit_trainers.runs.curves import draw_curves
+from rlkit_trainers.runs.run import CONFIG, CURVES, WEIGHTS, Run
 
 STAGES = ".stages"
 NEAR = 0.3  # How far from halfway a medium level may lie without a warning, as a share of the whole way.

@@ -13,18 +13,18 @@ from rlkit_data import DatasetWriter, Episode, build_episode
 from rlkit_data.episode.conforming import conform
 from rlkit_data.recording.recorder import Recorder
 from rlkit_schemas import Schema
+from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.evaluation import judge
-from rlkit_trainers.loop import Clock, Training
-from rlkit_trainers.plan import MAX_TOKENS, check_same, describe, settle
-from rlkit_trainers.playing import make_player, play_episodes
-from rlkit_trainers.runs import Run
-from rlkit_trainers.sampling import to_tensors
+from rlkit_trainers.evaluation.evaluate import judge
+from rlkit_trainers.play.episodes import make_player, play_episodes
+from rlkit_trainers.runs.run import Run
 from rlkit_trainers.teachers import find_teacher
-from rlkit_trainers.teachers.course import OnlineCourse, validation_seeds
-from rlkit_trainers.teachers.practice import Practice
+from rlkit_trainers.teachers.runner import Practice
+from rlkit_trainers.teachers.source import OnlineCourse, validation_seeds
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
+from rlkit_trainers.training.loop import Clock, Training
+from rlkit_trainers.training.spec import MAX_TOKENS, check_same, describe, settle
 
 
 def teach(

@@ -10,7 +10,6 @@ import numpy as np
 
 from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import saved
-from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.fitted.dependence import Forecast
 from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitor, Monitoring
 from rlkit_trainers.charts.fitted.sources import open_source
@@ -19,6 +18,7 @@ from rlkit_trainers.charts.policies import load_rule
 from rlkit_trainers.charts.rules import Highest, Rule
 from rlkit_trainers.charts.run_lengths import Limits
 from rlkit_trainers.charts.settings import Design
+from rlkit_trainers.charts.statistics.detector import Detector
 
 POLICY = "policy"  # The folder, within a chart's, of a copy of its policy.
 

@@ -12,8 +12,6 @@ import numpy as np
 from rlkit_data.system.seeding import derive_key
 from rlkit_data.system.wording import counted
 from rlkit_trainers.charts import saved
-from rlkit_trainers.charts.classical import Whitening
-from rlkit_trainers.charts.detector import Detector
 from rlkit_trainers.charts.fitted.chart import Chart
 from rlkit_trainers.charts.fitted.dependence import Forecast, lag_one, memory, shuffled_blocks
 from rlkit_trainers.charts.fitted.reference import check_enough, read_reference, set_wild_rows_aside
@@ -30,6 +28,8 @@ from rlkit_trainers.charts.settings import (
     check_choice,
     check_range,
 )
+from rlkit_trainers.charts.statistics.classical import Whitening
+from rlkit_trainers.charts.statistics.detector import Detector
 from rlkit_trainers.errors import SettingError
 
 ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from rlkit_trainers.algorithms.reinforce import Reinforce, ReinforceConfig
 from rlkit_trainers.charts.neural import networks
 from rlkit_trainers.charts.settings import NETWORKS
 from rlkit_trainers.config import setting
+from rlkit_trainers.teachers.reinforce import Reinforce, ReinforceConfig
 
 
 @dataclass(frozen=True)

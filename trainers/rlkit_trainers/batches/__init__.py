@@ -1,0 +1,1 @@
+"""From a dataset or from play to the tensors that an update takes."""

@@ -1,0 +1,171 @@
+"""`collect`: play episodes in parallel, and keep them as a dataset or as a folder of pickles."""
+
+import os
+import pickle
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit_data import DatasetWriter, Episode, load_dataset
+from rlkit_data.errors import DatasetNotFoundError, StorageError
+from rlkit_data.progress import progress_bar
+from rlkit_data.system.processes import available_cores, process_pool
+from rlkit_trainers.collection.exploration import Explorer
+from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
+from rlkit_trainers.errors import SettingError
+from rlkit_trainers.play.episodes import Play, episode_seed, play_episodes
+
+CHUNK = 16  # Episodes that one worker plays together.
+_RAW_NAME = re.compile(r"episode_(\d+)\.pt")
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def collect(
+    output: str | os.PathLike[str],
+    *,
+    env: EnvSource = "bomberman",
+    policy: str | os.PathLike[str] = "teacher",
+    episodes: int = 100,
+    seed: int = 0,
+    workers: int | None = None,
+    raw: bool = False,
+    game_states: bool = True,
+    labels: bool = True,
+    explore: str | None = None,
+    epsilon: float | None = None,
+    temperature: float | None = None,
+    uncertainty: float | None = None,
+) -> dict[str, Any]:
+    """Add `episodes` episodes to the dataset `output` as one revision, creating it if need be.
+
+    An episode's seed follows from `seed` and its place in `output`, so appending gives new games, and the
+    result does not depend on `workers`.
+
+    Args:
+        env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment.
+        policy: who acts: "teacher", "random" or a run.
+        workers: processes; by default one for each core.
+        raw: write a folder of `episode_XXXXXX.pt` pickles instead of a dataset.
+        game_states: keep the full state of each step, where the environment gives it.
+        labels: store the advice of the environment's teacher, if it has one, as `teacher_actions`. With a
+            run as the policy, that is a round of DAgger (Ross et al., arXiv:1011.0686).
+        explore: "epsilon-greedy" with `epsilon`, "boltzmann" with `temperature`, or "ucb" or "thompson"
+            with `uncertainty`. By default the policy is greedy. Where the probability of a discrete action is
+            known, it is stored as `behavior_probabilities`.
+    Returns:
+        `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
+    """
+    if episodes < 1 or seed < 0 or (workers is not None and workers < 1):
+        raise SettingError("episodes and workers must be at least 1, and seed at least 0.")
+    explorer = Explorer.from_settings(
+        explore, epsilon=epsilon, temperature=temperature, uncertainty=uncertainty
+    )
+    explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
+    first = _raw_count(Path(output)) if raw else _dataset_count(output)
+    seeds = [episode_seed(seed, first + i) for i in range(episodes)]
+    record = partial(_record, env, policy, explorer, game_states, labels)
+    workers = 1 if explorer.keeps_counts else workers
+    summary: dict[str, Any] = {"episodes": episodes, "steps": 0, "mean_return": 0.0}
+
+    def recorded() -> Iterator[Episode]:
+        with progress_bar(episodes, "collect", "episode") as bar:
+            for episode in _in_parallel(record, seeds, workers):
+                summary["steps"] += len(episode.fields["rewards"])
+                summary["mean_return"] += float(episode.fields["rewards"].sum()) / episodes
+                yield episode
+                bar.update()
+
+    if raw:
+        for number, episode in enumerate(recorded(), start=first):
+            _write_raw(Path(output) / f"episode_{number:06d}.pt", episode.fields)
+        return summary
+    with (
+        make_env(env) as example,
+        DatasetWriter(output, env_schema(example), message=f"{policy} plays {env_name(env)}") as writer,
+    ):
+        for episode in recorded():
+            writer.add(episode)
+    return summary | {"revision": writer.revision}
+
+
+def _record(
+    env: EnvSource,
+    policy: str | os.PathLike[str],
+    explorer: Explorer,
+    game_states: bool,
+    labels: bool,
+    seeds: Sequence[int],
+) -> list[Episode]:
+    player = explorer.player(policy, env)
+
+    def labelling(plays: Sequence[Play]) -> Sequence[Any]:
+        actions = player(plays)
+        for play in plays if labels else ():
+            if (advice := play.teacher_action()) is not None:
+                play.notes["teacher_actions"] = advice
+        return actions
+
+    metadata = {"env": env_name(env), "policy": os.fspath(policy), **explorer.settings()}
+    episodes = [play.episode(**metadata) for play in play_episodes(env, labelling, seeds, record=True)]
+    dropped = () if game_states else ("game_states",)
+    return [replace(e, fields={name: e[name] for name in e if name not in dropped}) for e in episodes]
+
+
+def _in_parallel(
+    record: partial[list[Episode]], seeds: Sequence[int], workers: int | None
+) -> Iterator[Episode]:
+    """The episodes in order, with no more than one finished chunk for each worker held in memory."""
+    chunks = [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
+    workers = min(workers or available_cores(), len(chunks) - 1)
+    yield from record(chunks[0])  # Played here, so that the workers find the simulator compiled.
+    if workers <= 1:
+        for chunk in chunks[1:]:
+            yield from record(chunk)
+        return
+    with process_pool(workers, _ONE_THREAD) as pool:
+        pending: deque[Future[list[Episode]]] = deque()
+        for chunk in chunks[1:]:
+            pending.append(pool.submit(record, chunk))
+            if len(pending) > workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def _dataset_count(output: str | os.PathLike[str]) -> int:
+    try:
+        return len(load_dataset(output))
+    except DatasetNotFoundError:
+        return 0
+
+
+def _raw_count(folder: Path) -> int:
+    """The number after the highest in use, so that no file is replaced."""
+    if (folder / "revisions").is_dir():
+        raise SettingError(f"{folder} is a dataset. Leave out --raw to add to it.")
+    names = (_RAW_NAME.fullmatch(file.name) for file in folder.glob("episode_*.pt"))
+    return max((int(name[1]) + 1 for name in names if name), default=0)
+
+
+def _write_raw(file: Path, fields: Mapping[str, Any]) -> None:
+    """Laid out like the teacher archives: one flag `dones`, and `actions` only if they are not the advice."""
+    episode = dict(fields)
+    episode["dones"] = episode.pop("terminations") | episode.pop("truncations")
+    if np.array_equal(episode["actions"], episode.get("teacher_actions", ())):
+        del episode["actions"]
+    partial_file = file.with_name(f".{file.name}.partial")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial_file.write_bytes(pickle.dumps(episode, protocol=4))
+        partial_file.rename(file)
+    except OSError as error:
+        raise StorageError(
+            f"{file} cannot be written: {error.strerror}. The files before it are whole."
+        ) from None

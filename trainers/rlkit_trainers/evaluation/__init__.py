@@ -1,0 +1,1 @@
+"""Judging a run: by playing, on logs, and off-policy."""

@@ -1,0 +1,101 @@
+"""`evaluate`: judge a run against logged episodes, or by playing."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlkit_data import Dataset, load_dataset
+from rlkit_data.errors import StorageError, require
+from rlkit_data.progress import progress_bar
+from rlkit_trainers.envs import EnvSource, env_name
+from rlkit_trainers.errors import SettingError
+from rlkit_trainers.play.episodes import SCRIPTED, VERDICTS, Play, Player, make_player, play_episodes
+
+TOGETHER = 100  # Episodes that are played as one batch.
+GIF_FRAME_MS = 100
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    *,
+    dataset: Dataset | str | os.PathLike[str] | None = None,
+    env: EnvSource | None = None,
+    episodes: int = 100,
+    seed: int = 0,
+    lookahead: int = 0,
+    gif: str | os.PathLike[str] | None = None,
+    device: str = "cpu",
+    gamma: float = 1.0,
+) -> dict[str, Any]:
+    """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
+
+    Args:
+        run: a run folder. With `env`, also "teacher" or "random".
+        dataset: gives the algorithm's own metrics. Of the dataset that the run learnt from, only the
+            validation episodes are used, and `split` says so. If it has `behavior_probabilities`,
+            `importance_sampling` estimates the return that playing would give.
+        env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment. Gives
+            `mean_return` with its `standard_error`. Where the last `info` has `score`, `is_success` or
+            `violations`, also `mean_score` with its `score_standard_error`, `success_rate` or `violations`.
+        seed: episode i starts from `reset(seed=seed + i)`, so all players meet the same games.
+        lookahead: as for `load_policy`.
+        gif: where to save a picture of the first episode.
+        gamma: the discount of the return that importance sampling estimates.
+    """
+    if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
+        raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
+    if dataset is not None and env is None and gif is None and run not in SCRIPTED:
+        from rlkit_trainers.evaluation.on_logs import assess_run  # Scripted players need no torch.
+
+        logged = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+        return assess_run(run, logged, device, lookahead, gamma)
+    if env is None or dataset is not None:
+        raise SettingError(
+            "Give a run and a dataset, or else an environment to play. A GIF needs the latter."
+        )
+    if episodes < 1 or seed < 0:
+        raise SettingError("episodes must be at least 1, and seed at least 0.")
+    player = make_player(run, env, device, lookahead)
+    if gif is not None:
+        _save_gif(Path(gif), env, player, seed)
+
+    plays = []
+    with progress_bar(episodes, "play", "episode") as bar:
+        for start in range(seed, seed + episodes, TOGETHER):
+            plays += play_episodes(env, player, range(start, min(start + TOGETHER, seed + episodes)))
+            bar.update(len(plays) - bar.n)
+    return {"env": env_name(env), "episodes": episodes, "seed": seed} | judge(plays)
+
+
+def judge(plays: Sequence[Play]) -> dict[str, Any]:
+    """The returns and lengths of finished episodes, and what their last `info` says of them."""
+    result: dict[str, Any] = {}
+    result["mean_return"], result["standard_error"] = mean_and_error([play.total_reward for play in plays])
+    verdicts = {key: [p.info[key] for p in plays] for key in VERDICTS if all(key in p.info for p in plays)}
+    if "score" in verdicts:
+        result["mean_score"], result["score_standard_error"] = mean_and_error(verdicts["score"])
+    if "is_success" in verdicts:
+        result["success_rate"] = float(np.mean(verdicts["is_success"]))
+    if "violations" in verdicts:
+        result["violations"] = int(np.sum(verdicts["violations"]))
+    return result | {"mean_length": sum(play.length for play in plays) / len(plays)}
+
+
+def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
+    """The mean, and its standard error if there are at least two values."""
+    error = float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
+    return float(np.mean(values)), error
+
+
+def _save_gif(file: Path, env: EnvSource, player: Player, seed: int) -> None:
+    (play,) = play_episodes(env, player, [seed], render=True)
+    first, *rest = (require("PIL.Image", "train").fromarray(frame) for frame in play.frames)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=GIF_FRAME_MS, loop=0)
+    except OSError as error:
+        raise StorageError(f"{file} cannot be written: {error.strerror}. Choose another path.") from None

@@ -1,0 +1,74 @@
+"""A run's metrics on logged episodes."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from rlkit_data import Dataset
+from rlkit_schemas import Box
+from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
+from rlkit_trainers.distributed import find_device
+from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.evaluation.off_policy import PROBABILITIES, estimate_value
+from rlkit_trainers.inference.policy import Policy, check_actions
+from rlkit_trainers.runs.run import Run
+from rlkit_trainers.training.spec import split_episodes
+
+
+def assess_run(
+    path: str | os.PathLike[str], dataset: Dataset, device: str, lookahead: int, gamma: float = 1.0
+) -> dict[str, Any]:
+    """The algorithm's report on the episodes that `held_out` chooses."""
+    run = Run(path)
+    algorithm = run.load(find_device(device))
+    if lookahead and isinstance(algorithm, PolicyAlgorithm):
+        algorithm.look_ahead(lookahead)
+    dataset, split = held_out(run, algorithm, dataset)
+    try:
+        with torch.no_grad():
+            report = algorithm.report(dataset) | _battle_breakdown(algorithm, dataset)
+            report |= _importance_sampling(algorithm, dataset, gamma)
+    except UnsuitableError as error:
+        raise UnsuitableError(f"{dataset.url} does not suit {run.path}: {error}") from None
+    return {"algorithm": algorithm.name, "split": split, "episodes": len(dataset), **report}
+
+
+def held_out(run: Run, algorithm: Algorithm, dataset: Dataset) -> tuple[Dataset, str]:
+    """The episodes to judge a run on, and what they are: "all" of `dataset`, unless the run learnt from it.
+
+    Then they are its "validation" episodes, or if it held none out, its "training" episodes.
+    """
+    check_actions(algorithm, dataset.url, dataset.schema.action_space)
+    if len(dataset) == 0:
+        raise UnsuitableError(f"{dataset.url} has no episodes to judge {run.path} on. Widen the view.")
+    if dataset.checksum != (run.description["dataset"] or {}).get("checksum"):
+        return dataset, "all"
+    train, valid = split_episodes(
+        dataset, algorithm.config.validation, run.description["seed"], algorithm.group_by
+    )
+    return valid, "training" if train is valid else "validation"
+
+
+def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -> dict[str, Any]:
+    """For a discrete policy that reads no history, on a log that knows its own probabilities."""
+    if (
+        not isinstance(algorithm, PolicyAlgorithm)
+        or algorithm.context
+        or isinstance(algorithm.schema.action_space, Box)
+        or PROBABILITIES not in dataset.schema.fields
+    ):
+        return {}
+    return {"importance_sampling": estimate_value(Policy(algorithm), dataset, gamma)}
+
+
+def _battle_breakdown(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:
+    """What a `battle` run reports about itself, for any other policy that was trained on battles."""
+    if (
+        not isinstance(algorithm, PolicyAlgorithm)
+        or algorithm.name == "battle"
+        or "slot_options" not in algorithm.schema.hints
+    ):
+        return {}
+    return import_module("rlkit_trainers.battle.analysis").analyze_algorithm(algorithm, dataset)

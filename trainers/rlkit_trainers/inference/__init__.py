@@ -1,0 +1,1 @@
+"""Trained policies and world models, with NumPy in and NumPy out."""

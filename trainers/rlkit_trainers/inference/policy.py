@@ -1,0 +1,218 @@
+"""Trained policies and world models, with NumPy in and NumPy out."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from rlkit_schemas import ActionSpace, Box, Discrete
+from rlkit_schemas.fields import flatten, nest
+from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
+from rlkit_trainers.algorithms.world_model import WorldModelLearner
+from rlkit_trainers.batches.sampling import select, to_tensors
+from rlkit_trainers.distributed import find_device
+from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.networks.actions import DiscreteActions
+from rlkit_trainers.play.history import History, with_present
+from rlkit_trainers.runs.run import Run
+
+if TYPE_CHECKING:
+    from rlkit_trainers.play.episodes import Player
+
+CHUNK = 512  # Rows that go through a network at once, which bounds its memory.
+
+
+class Policy:
+    """Acts on batches of states: arrays [B, ...] shaped like the dataset's, or dicts of them."""
+
+    def __init__(self, algorithm: PolicyAlgorithm) -> None:
+        self._algorithm = algorithm
+        continuous = isinstance(algorithm.schema.action_space, Box)
+        self._discrete = None if continuous else DiscreteActions(algorithm.schema)
+
+    def act(
+        self,
+        states: Any,
+        action_masks: np.ndarray | None = None,
+        previous_states: Any = None,
+        histories: Sequence[History] | None = None,
+    ) -> np.ndarray:
+        """The greedy action for each state, never one that `action_masks` [B, A] rules out.
+
+        `previous_states` are those of the step before, or at an episode's start, `states` again. A policy
+        without memory ignores them, and `histories`: for each state, its episode so far.
+        """
+        if self._discrete is None and action_masks is None:
+            return self._decide(states, None, previous_states, histories)
+        best = self._logits(states, action_masks, previous_states, histories).argmax(dim=1)
+        return DiscreteActions(self._algorithm.schema).actions(best).numpy()
+
+    def probabilities(
+        self,
+        states: Any,
+        action_masks: np.ndarray | None = None,
+        previous_states: Any = None,
+        histories: Sequence[History] | None = None,
+    ) -> np.ndarray:
+        """[B, A], with 0 for illegal actions. Column i is the action `action_space.start + i`."""
+        return self._logits(states, action_masks, previous_states, histories).softmax(dim=1).numpy()
+
+    def scores(self, states: Any, action_masks: np.ndarray | None = None, *past: Any) -> np.ndarray:
+        """[B, A] whose softmax is `probabilities`: Q for dqn and tabular. Illegal actions get -inf."""
+        return self._logits(states, action_masks, *past).numpy()
+
+    @property
+    def choices(self) -> np.ndarray:
+        """[A, ...]: the action that each column of `probabilities` stands for."""
+        actions = DiscreteActions(self._algorithm.schema)
+        return actions.actions(torch.arange(actions.count)).numpy()
+
+    def new_history(self) -> History:
+        """For one episode. `add` each step to it, and pass it to `act`."""
+        return History((self._algorithm.context or 1) - 1)
+
+    def values(self, states: Any) -> np.ndarray:
+        """[B], the discounted return that the run expects from each state."""
+        return _apply(self._algorithm, self._algorithm.values, states=states)
+
+    def unroll(self, states: Any, steps: int) -> np.ndarray:
+        """[B, steps], the greedy actions of an `unroll` run that sees nothing after the first state."""
+        if steps < 1:
+            raise UnsuitableError(f"steps is {steps}. Unroll for at least one step.")
+        return _apply(self._algorithm, lambda states: self._algorithm.unroll(states, steps), states=states)
+
+    def own_player(self) -> "Player | None":
+        """How the policy plays whole episodes, if that is not by `act` at each step."""
+        return self._algorithm.own_player()
+
+    def check_suits(self, source: str, action_space: ActionSpace, states: Any) -> None:
+        """Raise `UnsuitableError` unless this policy can act where `states` come from."""
+        check_actions(self._algorithm, source, action_space)
+        try:
+            self.act(states)
+        except UnsuitableError as error:
+            raise UnsuitableError(f"{source} does not suit this run. {error}") from None
+
+    def _logits(self, states: Any, action_masks: np.ndarray | None, *past: Any) -> torch.Tensor:
+        if self._discrete is None:
+            raise UnsuitableError(
+                "This policy's actions are continuous, so they have no probabilities or masks."
+            )
+        if action_masks is None:
+            return torch.from_numpy(self._decide(states, None, *past))
+        masks = np.array(action_masks, bool)
+        if masks.shape[1:] != (self._discrete.count,):
+            raise UnsuitableError(
+                f"action_masks has shape {list(masks.shape)}, not [B, {self._discrete.count}]."
+            )
+        if not masks.any(axis=1).all():
+            raise UnsuitableError(
+                f"Row {masks.any(axis=1).argmin()} of action_masks allows no action. Allow one."
+            )
+        logits = torch.from_numpy(self._decide(states, masks, *past))
+        return logits.masked_fill(torch.from_numpy(~masks), -torch.inf)
+
+    def _decide(
+        self, states: Any, action_masks: np.ndarray | None, previous_states: Any = None, histories: Any = None
+    ) -> np.ndarray:
+        algorithm = self._algorithm
+        if histories is not None and algorithm.context:
+            batch = with_present(histories, states, algorithm.schema.fields["actions"], algorithm.context)
+            return _apply(algorithm, algorithm.decide_from, histories=batch)
+        given = {"states": states, "action_masks": action_masks, "previous_states": previous_states}
+        decide: Any = algorithm.decide if previous_states is None else algorithm.decide_after
+        arrays = {name: values for name, values in given.items() if values is not None}
+        return _apply(algorithm, partial(decide, action_masks=None), **arrays)
+
+
+class WorldModel:
+    """Predicts one step from batches of states and actions."""
+
+    def __init__(self, learner: WorldModelLearner) -> None:
+        self._learner = learner
+
+    def predict(self, states: Any, actions: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The expected next states, shaped like `states`, and the expected rewards [B]."""
+        step = self._step(states, actions)
+        return step["next_states"], step["rewards"]
+
+    def termination_probability(self, states: Any, actions: np.ndarray) -> np.ndarray:
+        """[B], the probability that the step ends the task."""
+        return self._step(states, actions)["terminations"]
+
+    def _step(self, states: Any, actions: np.ndarray) -> dict[str, Any]:
+        learner = self._learner
+
+        def step(states: Any, actions: torch.Tensor) -> dict[str, Any]:
+            learner.actions.check(actions)
+            predicted = learner.predict(learner.layout.pack(states), actions)
+            return {
+                "next_states": learner.layout.unpack(predicted.next_states),
+                "rewards": predicted.rewards,
+                "terminations": predicted.termination_logits.sigmoid(),
+            }
+
+        return _apply(learner, step, states=states, actions=actions)
+
+
+def load_policy(run: str | os.PathLike[str], *, device: str = "cpu", lookahead: int = 0) -> Policy:
+    """The policy of a run, with its best weights.
+
+    Args:
+        lookahead: steps that a `dyna` policy searches with its world model before each action.
+    """
+    algorithm = Run(run).load(find_device(device))
+    if not isinstance(algorithm, PolicyAlgorithm):
+        raise UnsuitableError(
+            f"{os.fspath(run)} is a {algorithm.name} run, which has no policy. Train bc for one."
+        )
+    if lookahead:
+        algorithm.look_ahead(lookahead)
+    return Policy(algorithm)
+
+
+def load_world_model(run: str | os.PathLike[str], *, device: str = "cpu") -> WorldModel:
+    """The world model of a `world-model` or a `dyna` run."""
+    algorithm = Run(run).load(find_device(device))
+    for module in algorithm.modules():
+        if isinstance(module, WorldModelLearner):
+            return WorldModel(module)
+    raise UnsuitableError(
+        f"{os.fspath(run)} is a {algorithm.name} run, which has no world model. Train world-model."
+    )
+
+
+def check_actions(algorithm: Algorithm, source: str, offered: ActionSpace) -> None:
+    """Raise `UnsuitableError` if `source` has actions of another kind or number than those learnt."""
+    learnt = algorithm.schema.action_space
+    if isinstance(learnt, Discrete) and isinstance(offered, Discrete):
+        ours, theirs = (set(range(space.start, space.start + space.n)) for space in (learnt, offered))
+        # A space that was inferred from a log lacks the actions that the log never took.
+        fits = ours == theirs or (learnt.inferred and ours < theirs) or (offered.inferred and theirs < ours)
+    else:
+        fits = type(learnt) is type(offered)
+    if not fits:
+        raise UnsuitableError(
+            f"{source} does not suit this run: its actions are {offered}, and the run's {learnt}."
+        )
+
+
+@torch.no_grad()
+def _apply(algorithm: Algorithm, function: Callable[..., Any], **arrays: Any) -> Any:
+    """`function` of tensors, applied to NumPy batches chunk by chunk."""
+    inputs = {path: np.asarray(values) for path, values in flatten(arrays).items()}
+    sizes = {path: values.shape[:1] for path, values in inputs.items()}
+    for path, values in inputs.items():
+        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+            raise UnsuitableError(f"{path} holds something other than finite numbers.")
+    if len(set(sizes.values())) != 1 or () in sizes.values():
+        shapes = ", ".join(f"{path} {list(values.shape)}" for path, values in inputs.items())
+        raise UnsuitableError(f"Every input needs the same leading batch axis, but got {shapes}.")
+    (size,) = next(iter(sizes.values()))
+    chunks = (select(nest(inputs), slice(start, start + CHUNK)) for start in range(0, max(size, 1), CHUNK))
+    results = [flatten({"result": function(**to_tensors(chunk, algorithm.device))}) for chunk in chunks]
+    joined = {path: torch.cat([result[path] for result in results]).cpu().numpy() for path in results[0]}
+    return nest(joined)["result"]

@@ -1,0 +1,1 @@
+"""Playing episodes with any player. Nothing here needs torch."""

@@ -1,0 +1,1 @@
+"""The folders that hold trained models, and the pictures in them."""

@@ -1,0 +1,1 @@
+"""The one training loop: what a run is to be, what feeds it, and its checkpoints."""

@@ -1,0 +1,66 @@
+"""Everything that a killed run needs in order to go on exactly as it would have."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+
+from rlkit_trainers.algorithm import Algorithm, Resumable
+from rlkit_trainers.runs.run import CHECKPOINT, Run
+from rlkit_trainers.training.source import Course
+
+
+@dataclass
+class Progress:
+    """How far a run has come.
+
+    Attributes:
+        logged: for each scalar that `update` returns, its sum and count since the last validation.
+        rows: the lines of metrics.jsonl.
+        best: the objective of the weights kept, signed so that lower is better.
+        finished: the algorithm asked to stop early.
+    """
+
+    updates: int = 0
+    logged: dict[str, tuple[float, int]] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    best: float | None = None
+    finished: bool = False
+
+    def log(self, scalars: dict[str, torch.Tensor]) -> None:
+        self.updates += 1
+        for name, value in scalars.items():
+            total, count = self.logged.get(name, (0.0, 0))
+            self.logged[name] = total + float(value), count + 1
+
+
+def resumables(algorithm: Algorithm) -> dict[str, Resumable]:
+    """By name: those of the algorithm, and of any algorithms that it is built from."""
+    return {
+        f"{prefix}.{name}".lstrip("."): value
+        for prefix, module in algorithm.named_modules()
+        for name, value in vars(module).items()
+        if isinstance(value, Resumable)
+    }
+
+
+def _parts(algorithm: Algorithm) -> dict[str, Algorithm | Resumable]:
+    return {"weights": algorithm, **resumables(algorithm)}
+
+
+def save_checkpoint(run: Run, algorithm: Algorithm, course: Course, progress: Progress) -> None:
+    tensors = {
+        f"{name}/{key}": value
+        for name, part in _parts(algorithm).items()
+        for key, value in part.state_dict().items()
+    }
+    run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": course.state_dict()})
+
+
+def load_checkpoint(run: Run, algorithm: Algorithm, course: Course) -> Progress:
+    tensors, data = run.read_tensors(CHECKPOINT)
+    for name, part in _parts(algorithm).items():
+        prefix = f"{name}/"
+        part.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
+    course.load_state_dict(data["loader"])
+    return Progress(**data["progress"])

@@ -1,0 +1,188 @@
+"""The one loop that trains every algorithm, and `fit`, which feeds it a dataset."""
+
+import math
+import os
+import time
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlkit_data import Dataset
+from rlkit_data.progress import progress_bar
+from rlkit_schemas.fields import flatten
+from rlkit_trainers import distributed
+from rlkit_trainers.algorithm import Algorithm, Batch
+from rlkit_trainers.errors import DivergenceError, SettingError, UnsuitableError
+from rlkit_trainers.optimizer import Optimizer
+from rlkit_trainers.runs.curves import draw_curves
+from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run
+from rlkit_trainers.training.checkpoints import Progress, load_checkpoint, resumables, save_checkpoint
+from rlkit_trainers.training.source import Course, OfflineCourse
+from rlkit_trainers.training.spec import describe, plan_run
+
+CHECKPOINT_SECONDS = 30
+WARM_UP = 0.05  # of the whole course
+
+
+def fit(
+    algorithm: str | type[Algorithm],
+    dataset: Dataset | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    seed: int | None = None,
+    max_minutes: float | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    init: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Run:
+    """Train an algorithm on a dataset or a view, into the run folder `output`.
+
+    Args:
+        algorithm: a name such as "bc", or an `Algorithm` class.
+        seed: of the weights, the validation split and the order of the batches; 0 by default.
+        max_minutes: stop after this long. The learning rate falls to zero over the second half of it.
+        resume: continue the run in `output`, if there is one, with its seed, settings and revision.
+        init: a run whose best weights to start from.
+        settings: fields of the algorithm's config, such as `epochs=10`.
+    """
+    clock, run, where = Clock(max_minutes), Run(output), distributed.find_device(device)
+    with distributed.joined(where), torch.random.fork_rng(devices=[]):
+        resuming = distributed.from_first(resume and run.can_resume())
+        plan = plan_run(algorithm, dataset, run if resuming else None, seed, settings)
+        torch.manual_seed(plan.seed)
+        try:
+            train, valid = plan.split()
+            earlier = run if resuming else None if init is None else Run(init)
+            learner = plan.algorithm(plan.config, plan.schema(earlier)).to(where)
+            training = Training(learner, OfflineCourse(learner, train, valid, plan.seed), plan.seed, run)
+            if resuming:
+                training.resume()
+            elif earlier is not None:
+                earlier.load_weights(learner)
+            else:
+                learner.prepare(train)
+            description = describe(learner, plan.seed, dataset=plan.provenance())
+            with run.writing(description, resume) if training.leads else nullcontext():
+                training.complete(clock)
+        except UnsuitableError as error:
+            raise UnsuitableError(
+                f"{plan.dataset.url} does not suit {plan.algorithm.name}: {error}"
+            ) from None
+    return run
+
+
+class Clock:
+    def __init__(self, max_minutes: float | None) -> None:
+        if max_minutes is not None and not max_minutes > 0:
+            raise SettingError(f"max_minutes is {max_minutes}. Give a time above 0.")
+        self._start, self._limit = time.monotonic(), 60 * (max_minutes or math.inf)
+
+    def share_left(self) -> float:
+        return distributed.from_first(1 - (time.monotonic() - self._start) / self._limit)
+
+
+class Training:
+    """One call of `fit` or `teach`. Only the first process validates and writes."""
+
+    def __init__(self, algorithm: Algorithm, course: Course, seed: int, run: Run) -> None:
+        self.algorithm, self.course, self.seed, self.run = algorithm, course, seed, run
+        self.leads = distributed.rank() == 0
+        self.optimizers = [part for part in resumables(algorithm).values() if isinstance(part, Optimizer)]
+        self.progress, self._on_cpu = Progress(), all(weights.is_cpu for weights in algorithm.parameters())
+
+    @property
+    def position(self) -> int:
+        return self.course.position(self.progress.updates)
+
+    def resume(self) -> None:
+        self.progress = load_checkpoint(self.run, self.algorithm, self.course)
+
+    def complete(self, clock: Clock) -> None:
+        if self.leads and self.progress.updates == 0:
+            save_checkpoint(self.run, self.algorithm, self.course, self.progress)
+        self._loop(clock)
+        if self.leads:
+            self.run.write_metrics(self.progress.rows)
+            self.run.write(CURVES, draw_curves(self.progress.rows, self.algorithm.name))
+            self.run.load_weights(self.algorithm)
+            with torch.no_grad():
+                self.course.conclude(self.run)
+        distributed.from_first(None)  # No process returns before the run is whole.
+
+    def _loop(self, clock: Clock) -> None:
+        course, progress, saved_at, time_left = self.course, self.progress, time.monotonic(), 1.0
+        before = self.position
+        with progress_bar(course.total - before, self.algorithm.name, course.unit) as bar:
+            bar.disable = bar.disable or not self.leads
+            while before < course.total and not progress.finished:
+                for batch in course:
+                    self._update(batch, before, time_left)
+                    position, time_left = self.position, clock.share_left()
+                    bar.update(min(position, course.total) - before)
+                    stop = time_left <= 0 or position >= course.total
+                    due = stop or position // course.validate_every > before // course.validate_every
+                    if due:
+                        bar.set_postfix(self._validate(), refresh=False)
+                    if self.leads and (due or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
+                        save_checkpoint(self.run, self.algorithm, course, progress)
+                        saved_at = time.monotonic()
+                    if stop or progress.finished:
+                        return
+                    before = position
+
+    def _update(self, batch: Batch, position: int, time_left: float) -> None:
+        done, total = self.progress.updates, self.course.total
+        # Seeding each update anew means that a checkpoint needs no generator's state.
+        seed = int(np.random.SeedSequence([self.seed, distributed.rank(), done]).generate_state(1)[0])
+        # `torch.manual_seed` visits every backend, which takes a good part of a small update's time.
+        (torch.default_generator if self._on_cpu else torch).manual_seed(seed)
+        if self.algorithm.config.schedule == "linear":
+            scale = min((position + 1) / (WARM_UP * total), 1 - position / total, 2 * time_left)
+            for optimizer in self.optimizers:
+                optimizer.rate_scale = scale
+        try:
+            self.progress.log(self.algorithm.update(batch))
+        except DivergenceError as error:
+            raise DivergenceError(
+                f"Training stopped at update {done + 1}: {error}. {_diagnose(batch)}"
+            ) from None
+
+    def _validate(self) -> dict[str, float]:
+        """Add a row of metrics, and keep the weights if they are the best so far."""
+        algorithm, course, progress = self.algorithm, self.course, self.progress
+        algorithm.eval()
+        with torch.no_grad():
+            metrics = distributed.from_first(course.assess() if self.leads else {})
+        algorithm.train()
+        for name, value in metrics.items():
+            if not math.isfinite(value) and course.objective in (name, None):
+                raise DivergenceError(
+                    f"Training stopped at update {progress.updates}: the validation {name} is {value}. "
+                    "Run `rlkit-data check` on the dataset, or lower --learning-rate."
+                )
+        rating = 0 if course.objective is None else metrics[course.objective] * (-1 if course.maximise else 1)
+        best = progress.best is None or rating <= progress.best
+        train = course.summary() | {name: total / count for name, (total, count) in progress.logged.items()}
+        where = course.milestone(progress.updates) | {"updates": progress.updates}
+        progress.rows.append({**where, "best": best, "train": train, "validation": metrics})
+        progress.logged, progress.finished = {}, course.is_finished(metrics)
+        if best:
+            progress.best = rating
+        if self.leads:
+            if best:
+                self.run.write_tensors(WEIGHTS, algorithm.state_dict())
+            self.run.write_metrics(progress.rows)
+        return dict(list(metrics.items())[:2])
+
+
+def _diagnose(batch: Batch) -> str:
+    """The likely cause of a NaN loss on `batch`, and the fix."""
+    for path, values in flatten(batch).items():
+        if isinstance(values, torch.Tensor) and not values.isfinite().all():
+            return (
+                f"Field '{path}' holds NaN or infinity. `rlkit-data check` names the episodes to leave out."
+            )
+    return "The batch is finite, so lower --learning-rate."

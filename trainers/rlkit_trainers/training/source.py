@@ -1,0 +1,100 @@
+"""What the training loop feeds an algorithm, for how long, and how it judges the result."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rlkit_data import Dataset
+from rlkit_trainers.algorithm import Algorithm, Batch
+from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.runs.run import Run
+
+MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config.updates`.
+MAX_VALIDATIONS = 25  # A run of more epochs validates every few of them.
+
+
+class Course(ABC):
+    """Batches from a dataset for `fit`, or from an environment for `teach`.
+
+    Attributes:
+        unit: what `total`, `validate_every` and `position` count.
+        objective: the key of `assess` that chooses the best weights. With None, the latest are kept.
+    """
+
+    unit: str
+    total: int
+    validate_every: int
+    objective: str | None
+    maximise: bool
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Batch]:
+        """Batches from where the course stands. The loop asks again if they end before `total`."""
+
+    @abstractmethod
+    def position(self, updates: int) -> int: ...
+
+    @abstractmethod
+    def milestone(self, updates: int) -> dict[str, float]:
+        """The position, as a row of metrics gives it."""
+
+    @abstractmethod
+    def assess(self) -> dict[str, float]:
+        """Validation metrics of the current weights."""
+
+    def summary(self) -> dict[str, float]:
+        """Training metrics since the last call, beside those that `update` returns."""
+        return {}
+
+    @abstractmethod
+    def is_finished(self, metrics: Mapping[str, float]) -> bool: ...
+
+    @abstractmethod
+    def conclude(self, run: Run) -> None:
+        """Add to the finished run. The algorithm has its best weights again."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+class OfflineCourse(Course):
+    """Whole epochs of the training episodes, judged on the validation episodes."""
+
+    unit = "update"
+
+    def __init__(self, algorithm: Algorithm, train: Dataset, valid: Dataset, seed: int) -> None:
+        self._algorithm, self._valid, self._batches = algorithm, valid, algorithm.batches(train, seed)
+        config, epoch = algorithm.config, len(self._batches)
+        if epoch == 0:
+            raise UnsuitableError("it has no step with a known outcome to learn from. Log longer episodes.")
+        epochs = config.epochs or min(max(round(config.updates / epoch), MIN_EPOCHS), MAX_EPOCHS)
+        self.total, self.validate_every = epochs * epoch, math.ceil(epochs / MAX_VALIDATIONS) * epoch
+        self.objective, self.maximise = algorithm.objective, algorithm.maximise
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self._batches)
+
+    def position(self, updates: int) -> int:
+        return updates
+
+    def milestone(self, updates: int) -> dict[str, float]:
+        return {"epoch": updates / len(self._batches)}
+
+    def assess(self) -> dict[str, float]:
+        return self._algorithm.assess(self._valid)
+
+    def is_finished(self, metrics: Mapping[str, float]) -> bool:
+        return self._algorithm.is_finished(metrics)
+
+    def conclude(self, run: Run) -> None:
+        self._algorithm.eval().illustrate(self._valid, run.path)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._batches.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._batches.load_state_dict(state)

@@ -1,0 +1,151 @@
+"""What a run trains, on what and with which settings: fixed when it starts, and checked when it resumes."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from rlkit_data import Dataset, load_dataset
+from rlkit_schemas import Schema
+from rlkit_trainers import distributed
+from rlkit_trainers.algorithm import Algorithm
+from rlkit_trainers.batches.sampling import scan
+from rlkit_trainers.config import Config
+from rlkit_trainers.errors import RunError, SettingError, UnsuitableError
+from rlkit_trainers.registry import find_algorithm
+from rlkit_trainers.runs.run import Run
+
+MAX_TOKENS = 4096
+EXTENSIBLE = ("epochs", "updates", "steps", "stop_at")  # The settings that may change when a run resumes.
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    algorithm: type[Algorithm]
+    config: Config
+    dataset: Dataset
+    seed: int
+
+    def split(self) -> tuple[Dataset, Dataset]:
+        """The training and the validation episodes. With too few to hold any out, both are all of them."""
+        if len(self.dataset) == 0:
+            raise UnsuitableError("it has no episodes.")
+        train, valid = split_episodes(
+            self.dataset, self.config.validation, self.seed, self.algorithm.group_by
+        )
+        if train is valid and self.config.validation > 0:
+            logger.warning(
+                "There are too few episodes to hold any out, so validation uses the training episodes."
+            )
+        return train, valid
+
+    def schema(self, earlier: Run | None) -> Schema:
+        """The dataset's. If its states are single integers, the hint `state_range` marks them as tokens.
+
+        Hints shape the network, so they are those of the run whose weights it starts from, if any.
+        """
+        if earlier is not None:
+            return replace(self.dataset.schema, hints=earlier.description["schema"]["hints"])
+        schema, spec = self.dataset.schema, self.dataset.schema.fields.get("states")
+        if spec is None or spec.shape not in ((), (1,)) or not spec.dtype.startswith(("int", "uint")):
+            return schema
+        tokens = np.concatenate([np.unique(batch["states"]) for batch in scan(self.dataset, ["states"])])
+        finals = [e.final_state for e in self.dataset[:MAX_TOKENS] if e.final_state is not None]
+        tokens = np.append(tokens, np.array(finals, tokens.dtype))
+        low, high = int(tokens.min()), int(tokens.max()) + 1
+        return (
+            schema
+            if high - low > MAX_TOKENS
+            else replace(schema, hints={"state_range": [low, high], **schema.hints})
+        )
+
+    def provenance(self) -> dict[str, Any]:
+        dataset = self.dataset
+        return {
+            "path": dataset.url,
+            "revision": dataset.revision,
+            "checksum": dataset.checksum,
+            "episodes": len(dataset),
+            "steps": dataset.num_steps,
+        }
+
+
+def split_episodes(
+    dataset: Dataset, share: float, seed: int, group_by: str | None
+) -> tuple[Dataset, Dataset]:
+    group_by = group_by or dataset.schema.hints.get("split_by")
+    grouped = group_by in dataset.episodes.columns
+    if share == 0 or (dataset.episodes[str(group_by)].n_unique() if grouped else len(dataset)) < 2:
+        return dataset, dataset
+    train, valid = dataset.split(1 - share, share, seed=seed, group_by=group_by if grouped else None)
+    return train, valid
+
+
+def plan_run(
+    algorithm: str | type[Algorithm],
+    dataset: Dataset | str | os.PathLike[str],
+    earlier: Run | None,
+    seed: int | None,
+    settings: Mapping[str, Any],
+) -> Plan:
+    """The plan of a new run, or that of `earlier`, which whatever is given here must agree with."""
+    kind = find_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
+    config, seed = settle(kind, earlier, seed, settings, online=False)
+    if earlier is None:
+        return Plan(kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed)
+    stored = earlier.description["dataset"]
+    if not isinstance(dataset, Dataset):
+        latest, revision = load_dataset(dataset), stored["revision"]
+        dataset = load_dataset(dataset, revision=revision) if latest.revision > revision else latest
+    check_same(earlier, "dataset checksum", stored["checksum"], dataset.checksum)
+    return Plan(kind, config, dataset, seed)
+
+
+def settle(
+    kind: type[Algorithm], earlier: Run | None, seed: int | None, settings: Mapping[str, Any], online: bool
+) -> tuple[Config, int]:
+    """The config and the seed of a new run, or those of `earlier` if what is given agrees with them."""
+    if seed is not None and not 0 <= seed < 2**63:
+        raise SettingError(f"seed is {seed}. Give a number from 0 to 2**63 - 1.")
+    settings = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
+    if earlier is None:
+        return kind.config_class.from_settings(settings, online), seed or 0
+    stored = earlier.description
+    check_same(earlier, "algorithm", stored["algorithm"], kind.name)
+    check_same(earlier, "command", "teach" if "env" in stored else "train", "teach" if online else "train")
+    check_same(earlier, "seed", stored["seed"], stored["seed"] if seed is None else seed)
+    check_same(earlier, "number of processes", stored["processes"], distributed.count())
+    before, config = (
+        kind.config_class.from_settings(stored["config"] | more, online) for more in ({}, settings)
+    )
+    for name in settings.keys() - EXTENSIBLE:
+        check_same(earlier, name, getattr(before, name), getattr(config, name))
+    return config, stored["seed"]
+
+
+def describe(algorithm: Algorithm, seed: int, **source: Any) -> dict[str, Any]:
+    """The content of config.json. `source` is the `dataset` or the `env` that the run learns from."""
+    return {
+        "algorithm": algorithm.name,
+        "config": algorithm.config.used(online="env" in source),
+        "seed": seed,
+        "processes": distributed.count(),
+        "dataset": None,
+        **source,
+        "release": version("rlkit-data"),
+        "schema": algorithm.schema.to_json(),
+    }
+
+
+def check_same(run: Run, what: str, stored: Any, given: Any) -> None:
+    if stored != given:
+        raise RunError(
+            f"{run.path} cannot resume: its {what} is {stored}, not {given}. "
+            "Leave that as it was, or start another run from this one's weights with --init."
+        )
