@@ -14,7 +14,7 @@ from rlkit_trainers.teachers.medium import keep_medium, save_stage
 from rlkit_trainers.teachers.reinforce import Reinforce
 from tests.running import cli, cli_json
 from tests.trainers.logs import CORRIDOR, write
-from tests.trainers.test_fit import weights
+from tests.trainers.training.test_fit import weights
 
 OWN = ["reinforce", "discrete-sac"]
 SMALL = {
