@@ -5,10 +5,10 @@ state after step t. After a termination it is never used. After a truncation it 
 episode, which could have gone on. A last step with neither flag counts as truncated. Results are float64.
 """
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlkit_data.system.compiling import compiled
 from rlkit_data.system.moments import Moments
 
 __all__ = ["Moments", "gae", "monte_carlo", "n_step", "td_lambda"]
@@ -73,7 +73,7 @@ def n_step(
     return _n_step(*_steps(rewards, terminations, truncations, next_values), float(gamma), int(n))
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _td_lambda(
     rewards: np.ndarray,
     terminated: np.ndarray,
@@ -95,7 +95,7 @@ def _td_lambda(
     return returns
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _n_step(
     rewards: np.ndarray,
     terminated: np.ndarray,

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from rlkit_data.loader.order import STEP_BITS
 from rlkit_data.loader.plan import FOLLOWING_ACTIONS, BatchPlan
 from rlkit_data.loader.pools import Pool
 from rlkit_data.loader.rows import Rows
+from rlkit_data.system.compiling import compiled
 from rlkit_schemas.fields import root
 
 
@@ -136,7 +136,7 @@ class Bundle:
         return Rows(self.pool[path], places.block[..., None].repeat(len(back), axis=-1), rows)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _spell_out(
     episodes: np.ndarray, starts: np.ndarray, counts: np.ndarray, length: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -156,7 +156,7 @@ def _spell_out(
     return episode, step
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _locate(
     table: np.ndarray, episodes: np.ndarray, steps: np.ndarray, spans: np.ndarray
 ) -> tuple[np.ndarray, ...]:

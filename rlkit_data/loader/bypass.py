@@ -11,12 +11,13 @@ import numpy as np
 from rlkit_data.loader.gather import prefetch_range
 from rlkit_data.loader.memory import LINE, address_of, copy, copy_past_cache, fence, pair_at
 from rlkit_data.loader.narrowing import CONSTANT, PALETTE
+from rlkit_data.system.compiling import compiled
 
 _READS = 2
 _PAGE = 4096
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def long_rows(
     places: np.ndarray,
     lanes: np.ndarray,

@@ -13,13 +13,14 @@ import numpy as np
 
 from rlkit_data.loader.memory import LINE, address_of, byte_at, copy, prefetch, zero
 from rlkit_data.loader.narrowing import CONSTANT, PLAIN, SPLIT
+from rlkit_data.system.compiling import compiled
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 _AHEAD = 48  # rows; enough to cover a read from main memory
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: Pair, out: np.ndarray, size: int) -> None:
     """Takes the first and the last of the K rows apart, as stacking them costs a tenth of gathering them."""
     # A copy of literal size is a few moves and no call, and two of them that overlap cover a range of sizes.
@@ -37,7 +38,7 @@ def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: Pair, out: np.ndarr
         _copy_rows(places, blocks, rows, out, size, size)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def plain_runs(
     places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, counts: np.ndarray, out: np.ndarray, size: int
 ) -> None:
@@ -53,7 +54,7 @@ def plain_runs(
                 zero(target + used, slot - used)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def narrow_rows(
     places: np.ndarray, lanes: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray, size: int
 ) -> None:
@@ -73,7 +74,7 @@ def narrow_rows(
                 )
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def codes(places: np.ndarray, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     """Rows [N] as they are stored, into [N, at least their bytes]."""
     for i in range(len(rows)):

@@ -18,6 +18,7 @@ import numpy as np
 from rlkit_data.loader.blocks import Layout
 from rlkit_data.loader.items import Items
 from rlkit_data.loader.memory import address_of, prefetch
+from rlkit_data.system.compiling import compiled
 from rlkit_data.system.seeding import derive_key, splitmix
 
 STEP_BITS = 32  # An item is packed as episode << STEP_BITS | step.
@@ -177,7 +178,7 @@ def item_weights(items: Items, lengths: np.ndarray, weights: np.ndarray) -> np.n
     return chosen / chosen.max()
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _runs(firsts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
     """firsts[i], firsts[i] + stride, ... for counts[i] values, for each i in turn."""
     values, at = np.empty(counts.sum(), np.int64), 0
@@ -191,7 +192,7 @@ def _runs(firsts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
 _splitmix: Any = numba.njit(splitmix)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _shuffle(values: np.ndarray, key: np.uint64) -> None:
     """Fisher-Yates. NumPy's holds the GIL, is slower, and may change between its versions."""
     partners = np.empty(_DRAWS, np.int64)

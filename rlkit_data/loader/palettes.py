@@ -8,12 +8,13 @@ import numba
 import numpy as np
 
 from rlkit_data.loader.memory import address_of, copy, differ, store_word
+from rlkit_data.system.compiling import compiled
 
 _SLOTS = 2048
 _FEW = 4  # Up to this many values, comparing with each is faster than hashing, as it vectorises.
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def find_changes(rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """[lanes, rows]: whether bytes `bounds[lane]` to `bounds[lane + 1]` differ from the row before's."""
     changes, size = np.ones((len(bounds) - 1, len(rows)), np.bool_), rows.shape[1]
@@ -24,7 +25,7 @@ def find_changes(rows: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return changes
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def find_values(
     rows: np.ndarray, start: int, stop: int, changes: np.ndarray, mask: np.ndarray, most: int
 ) -> np.ndarray:
@@ -47,7 +48,7 @@ def find_values(
     return np.sort(values[:count])
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def pack(
     rows: np.ndarray,
     start: int,

@@ -6,9 +6,9 @@ vector comparison gives the left side of a cut, two popcounts its classes, and n
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from rlkit_data.system.compiling import compiled
 from rlkit_trainers.charts.forest.bits import (
     LANES,
     WORDS,
@@ -57,7 +57,7 @@ class _Tree(NamedTuple):
     steps: np.ndarray
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def balanced_statistics(
     index: Index, windows: np.ndarray, states: np.ndarray, trees: int, tries: int
 ) -> np.ndarray:

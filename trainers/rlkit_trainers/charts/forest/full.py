@@ -6,9 +6,9 @@ Gini cut always borders a window value, so only those cuts are tried.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from rlkit_data.system.compiling import compiled
 from rlkit_trainers.charts.forest.bits import WORDS, draw, draw_next, inner, lowest_bit, popcount
 from rlkit_trainers.charts.forest.index import (
     MAX_ROWS,
@@ -43,7 +43,7 @@ class _Tree(NamedTuple):
     sets: np.ndarray
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def full_statistics(
     index: Index, windows: np.ndarray, states: np.ndarray, trees: int, tries: int
 ) -> np.ndarray:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numba
 import numpy as np
+
+from rlkit_data.system.compiling import compiled
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Whitening:
         return np.where(missing, filled, rows).astype(rows.dtype)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def classical_statistics(white: np.ndarray, averages: np.ndarray, smoothing: float) -> np.ndarray:
     """MEWMA's (2 - r) / r * |Z[t]|^2 with Z[t] = (1 - r) Z[t - 1] + r x[t], and T2 = |x[t]|^2.
 

@@ -1,8 +1,8 @@
 """The five kinds of opponent. None of them checks that it can escape a bomb before dropping it."""
 
-import numba
 import numpy as np
 
+from rlkit_data.system.compiling import compiled
 from rlkit_trainers.envs.bomberman.paths import FAR, NO_MOVE, beside, danger, head_for, occupied
 from rlkit_trainers.envs.bomberman.rules import (
     BOMB,
@@ -27,7 +27,7 @@ RANDOM, PEACEFUL, COIN_COLLECTOR, RULE_BASED, TEAM_TEACHER = range(len(OPPONENTS
 RANDOM_BOMB_RATE = 0.08
 
 
-@numba.njit(cache=True)
+@compiled()
 def opponent_action(game: Game, seat: int, kind: int, noise: np.ndarray) -> int:
     """The action of an opponent of `kind`. All its randomness comes from `noise`, [4] uniform in [0, 1)."""
     if kind == RANDOM and noise[1] < RANDOM_BOMB_RATE:

@@ -1,15 +1,15 @@
 """What the scripted players know about the board: distances, danger, and ways out."""
 
-import numba
 import numpy as np
 
+from rlkit_data.system.compiling import compiled
 from rlkit_trainers.envs.bomberman.rules import FIRE, MOVES, SEATS, SIZE, Game, blast
 
 FAR = SIZE * SIZE  # Longer than any walk.
 NO_MOVE = -1
 
 
-@numba.njit(cache=True)
+@compiled()
 def distances(goals: np.ndarray, passable: np.ndarray) -> np.ndarray:
     """[SIZE, SIZE]: steps from each tile to the nearest of `goals` over `passable` tiles, or FAR."""
     steps = np.full((SIZE, SIZE), FAR)
@@ -29,7 +29,7 @@ def distances(goals: np.ndarray, passable: np.ndarray) -> np.ndarray:
     return steps
 
 
-@numba.njit(cache=True)
+@compiled()
 def head_for(goals: np.ndarray, passable: np.ndarray, x: int, y: int, ties: np.ndarray, within: int) -> int:
     """The first move of a shortest walk from (x, y) to one of `goals`, if it takes `within` steps at most.
 
@@ -44,7 +44,7 @@ def head_for(goals: np.ndarray, passable: np.ndarray, x: int, y: int, ties: np.n
     return best
 
 
-@numba.njit(cache=True)
+@compiled()
 def beside(tiles: np.ndarray) -> np.ndarray:
     """[SIZE, SIZE] bool: the inner tiles that have one of `tiles` as a neighbour."""
     near = np.zeros((SIZE, SIZE), np.bool_)
@@ -54,7 +54,7 @@ def beside(tiles: np.ndarray) -> np.ndarray:
     return near
 
 
-@numba.njit(cache=True)
+@compiled()
 def occupied(game: Game, seats: tuple[int, ...]) -> np.ndarray:
     """[SIZE, SIZE] bool: where the living agents among `seats` stand."""
     tiles = np.zeros((SIZE, SIZE), np.bool_)
@@ -63,7 +63,7 @@ def occupied(game: Game, seats: tuple[int, ...]) -> np.ndarray:
     return tiles
 
 
-@numba.njit(cache=True)
+@compiled()
 def danger(game: Game) -> np.ndarray:
     """[SIZE, SIZE] bit sets: bit t says that the tile kills at the end of step t, this one being step 0."""
     deadly = np.zeros((SIZE, SIZE), np.int64)
@@ -73,7 +73,7 @@ def danger(game: Game) -> np.ndarray:
     return deadly
 
 
-@numba.njit(cache=True)
+@compiled()
 def add_bomb(deadly: np.ndarray, field: np.ndarray, x: int, y: int, countdown: int) -> None:
     """Mark in `deadly` the two steps in which a bomb at (x, y) kills."""
     covered = blast(field, x, y)
@@ -82,7 +82,7 @@ def add_bomb(deadly: np.ndarray, field: np.ndarray, x: int, y: int, countdown: i
             deadly[u, v] |= (0b11 << (countdown + 1)) >> 1
 
 
-@numba.njit(cache=True)
+@compiled()
 def can_survive(deadly: np.ndarray, passable: np.ndarray, x: int, y: int) -> bool:
     """Whether an agent that ends this step at (x, y) can outlive every bomb, if nobody else moves."""
     queue = [(x, y, 0)]

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from rlkit_data.system.compiling import compiled
 
 SIZE = 17
 SEATS = 4  # Seats 0 and 1 are one team, 2 and 3 the other.
@@ -65,7 +66,7 @@ def new_game(rng: np.random.Generator) -> Game:
     )
 
 
-@numba.njit(cache=True)
+@compiled()
 def blast(field: np.ndarray, x: int, y: int) -> np.ndarray:
     """[SIZE, SIZE] bool: the tiles that a bomb at (x, y) covers. Only walls stop it."""
     covered = np.zeros(field.shape, np.bool_)
@@ -77,7 +78,7 @@ def blast(field: np.ndarray, x: int, y: int) -> np.ndarray:
     return covered
 
 
-@numba.njit(cache=True)
+@compiled()
 def open_tiles(game: Game) -> np.ndarray:
     """[SIZE, SIZE] bool: floor that holds no bomb and no living agent."""
     tiles = game.field == FLOOR
@@ -89,7 +90,7 @@ def open_tiles(game: Game) -> np.ndarray:
     return tiles
 
 
-@numba.njit(cache=True)
+@compiled()
 def advance(game: Game, actions: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Play one step, applying `actions` [SEATS] seat by seat in `order`.
 
@@ -124,7 +125,7 @@ def is_decided(game: Game) -> bool:
     return not (game.coins.any() or (game.field == CRATE).any() or (game.countdowns > CLEARED).any())
 
 
-@numba.njit(cache=True)
+@compiled()
 def _act(game: Game, seat: int, action: int) -> int:
     """Apply one agent's action, and return the event that it amounts to."""
     x, y = game.positions[seat]
@@ -144,7 +145,7 @@ def _act(game: Game, seat: int, action: int) -> int:
     return MOVED
 
 
-@numba.njit(cache=True)
+@compiled()
 def _oldest_first(game: Game) -> np.ndarray:
     owners = np.arange(SEATS)
     for i in range(1, SEATS):  # An insertion sort, as numba takes seconds to compile np.argsort.
@@ -154,7 +155,7 @@ def _oldest_first(game: Game) -> np.ndarray:
     return owners
 
 
-@numba.njit(cache=True)
+@compiled()
 def _burn(game: Game, owner: int, events: np.ndarray) -> None:
     covered = blast(game.field, game.bombs[owner, 0], game.bombs[owner, 1])
     for x, y in np.ndindex(SIZE, SIZE):

@@ -3,9 +3,9 @@
 It has no memory and breaks ties in a fixed order, so its advice is a function of the board alone.
 """
 
-import numba
 import numpy as np
 
+from rlkit_data.system.compiling import compiled
 from rlkit_trainers.envs.bomberman.paths import (
     FAR,
     NO_MOVE,
@@ -38,7 +38,7 @@ from rlkit_trainers.envs.bomberman.rules import (
 IN_ORDER = np.zeros(len(MOVES))
 
 
-@numba.njit(cache=True)
+@compiled()
 def teacher_action(game: Game, seat: int) -> int:
     """What the teacher wants to do, unless that is certain death and something else is not."""
     x, y = game.positions[seat]
@@ -51,7 +51,7 @@ def teacher_action(game: Game, seat: int) -> int:
     return wanted
 
 
-@numba.njit(cache=True)
+@compiled()
 def _wanted_action(game: Game, seat: int, deadly: np.ndarray, passable: np.ndarray) -> int:
     """Flee; sit out a blast nearby; fetch a coin; bomb; chase an enemy; or walk to a crate.
 
@@ -92,7 +92,7 @@ def _wanted_action(game: Game, seat: int, deadly: np.ndarray, passable: np.ndarr
     return WAIT if move == NO_MOVE else move
 
 
-@numba.njit(cache=True)
+@compiled()
 def _can_bomb(game: Game, seat: int, x: int, y: int, passable: np.ndarray, escape: int) -> bool:
     """Whether a bomb at (x, y) spares the teammate, and its blast can be left in `escape` steps."""
     covered = blast(game.field, x, y)
@@ -110,12 +110,12 @@ def _can_bomb(game: Game, seat: int, x: int, y: int, passable: np.ndarray, escap
     return False
 
 
-@numba.njit(cache=True)
+@compiled()
 def _holds_bomb(game: Game, x: int, y: int) -> bool:
     return ((game.countdowns >= 0) & (game.bombs[:, 0] == x) & (game.bombs[:, 1] == y)).any()
 
 
-@numba.njit(cache=True)
+@compiled()
 def _is_safe(game: Game, seat: int, action: int, deadly: np.ndarray, passable: np.ndarray) -> bool:
     x, y = game.positions[seat]
     if action < WAIT:

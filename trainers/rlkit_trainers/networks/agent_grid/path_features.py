@@ -4,8 +4,9 @@ A convolution needs a layer for each step of a shortest path, and far more data 
 learn what a breadth-first search gives at once. So the search is done here, from the schema's hints alone.
 """
 
-import numba
 import numpy as np
+
+from rlkit_data.system.compiling import compiled
 
 FAR = 10_000
 PER_TARGET = 13  # Features of a move for each kind of target.
@@ -16,7 +17,7 @@ def feature_count(target_channels: int) -> int:
     return PER_MOVE + PER_TARGET * target_channels
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def surroundings(grids: np.ndarray, places: np.ndarray, moves: np.ndarray, radius: int) -> np.ndarray:
     """The square around the cell that each move leads to, turned so that the move points along axis 0.
 
@@ -39,7 +40,7 @@ def surroundings(grids: np.ndarray, places: np.ndarray, moves: np.ndarray, radiu
     return views
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def bearings(
     obstacles: np.ndarray, targets: np.ndarray, places: np.ndarray, moves: np.ndarray, reach: int
 ) -> np.ndarray:
@@ -84,7 +85,7 @@ def bearings(
     return features
 
 
-@numba.njit(cache=True)
+@compiled()
 def _walk(steps: np.ndarray, free: np.ndarray, start: int, first: int, offsets: np.ndarray) -> int:
     """Fill in `steps` for the walks that begin at `first` and never return to `start`.
 
@@ -105,7 +106,7 @@ def _walk(steps: np.ndarray, free: np.ndarray, start: int, first: int, offsets: 
     return tail
 
 
-@numba.njit(cache=True)
+@compiled()
 def _describe(
     features: np.ndarray,
     cells: np.ndarray,
@@ -150,7 +151,7 @@ def _describe(
         own[11], own[12] = gap <= 4, 4 / (4 + gap)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _lower(least: np.ndarray, walks: np.ndarray, cell: int) -> None:
     for m in range(len(least)):
         least[m] = min(least[m], walks[m, cell])
