@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from rlkit_data.d3rlpy.buffer import Buffer
-    from rlkit_data.loader.items import Items
     from rlkit_data.loader.loader import Loader
+    from rlkit_data.loader.order.items import Items
 
 
 def load_dataset(
@@ -170,7 +170,7 @@ class Dataset:
             keep: "learnable" leaves out only a truncated last step that has no final state, "with_next"
                 every step without a next state, and "all" nothing.
         """
-        from rlkit_data.loader import items  # numba is slow to import
+        from rlkit_data.loader.order import items  # numba is slow to import
 
         return self._loader(items.transitions(self._view, keep), batch_size, options)
 
@@ -187,19 +187,19 @@ class Dataset:
         Args:
             stride: steps between the starts of sequences. By default `length`, so each step comes once.
         """
-        from rlkit_data.loader import items
+        from rlkit_data.loader.order import items
 
         return self._loader(items.sequences(self._view, length, stride), batch_size, options)
 
     def histories(self, length: int = 16, batch_size: int = 32, **options: Unpack[LoaderArguments]) -> Loader:
         """Batches of each step with those before it, [B, length, ...]. Padding comes first."""
-        from rlkit_data.loader import items
+        from rlkit_data.loader.order import items
 
         return self._loader(items.histories(self._view, length), batch_size, options)
 
     def padded_episodes(self, batch_size: int = 8, **options: Unpack[LoaderArguments]) -> Loader:
         """Batches of whole episodes, [B, longest, ...], with `masks` false on padding."""
-        from rlkit_data.loader import items
+        from rlkit_data.loader.order import items
 
         return self._loader(items.episodes(self._view), batch_size, options)
 

@@ -1,3 +1,3 @@
-"""Loaders: which steps (`items`), in what order (`order`), decoded how (`blocks`, `narrowing`), gathered
-(`batches`, `column`) and handed over (`prefetch`, `device`). `loader.Loader` ties them together.
+"""Loaders: which steps and in what order (`order`), decoded how (`cache`), which rows make which key (`plan`,
+`batches`), and handed over how (`delivery`, `prefetch`, `device`). `loader.Loader` ties them together.
 """

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlkit_data.loader.order import STEP_BITS
+from rlkit_data.loader.cache.pools import Pool
+from rlkit_data.loader.cache.rows import Rows
+from rlkit_data.loader.order.epochs import STEP_BITS
 from rlkit_data.loader.plan import FOLLOWING_ACTIONS, BatchPlan
-from rlkit_data.loader.pools import Pool
-from rlkit_data.loader.rows import Rows
 from rlkit_data.system.compiling import compiled
 from rlkit_schemas.fields import root
 

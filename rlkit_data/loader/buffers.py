@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 
-from rlkit_data.loader.memory import LINE
+from rlkit_data.loader.kernels.intrinsics import LINE
 
 _WORTH_REUSING = 1 << 16
 _SPARES = 8

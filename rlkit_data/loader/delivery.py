@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from rlkit_data.loader.buffers import Buffers
-from rlkit_data.loader.column import Column
+from rlkit_data.loader.cache.column import Column
+from rlkit_data.loader.cache.rows import Rows, gather_together
 from rlkit_data.loader.options import Batch
-from rlkit_data.loader.rows import Rows, gather_together
 from rlkit_schemas.fields import nest
 
 Task = Callable[[], list[Batch]]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlkit_data.errors import RlkitError, require
-from rlkit_data.loader.column import Column
+from rlkit_data.loader.cache.column import Column
+from rlkit_data.loader.cache.narrowing import PLAIN, SPLIT, Lane, Recipe, lookup_table
+from rlkit_data.loader.cache.rows import Rows
 from rlkit_data.loader.delivery import Delivery, Task
-from rlkit_data.loader.narrowing import PLAIN, SPLIT, Lane, Recipe, lookup_table
 from rlkit_data.loader.options import Batch
-from rlkit_data.loader.rows import Rows
 
 if TYPE_CHECKING:
     import torch

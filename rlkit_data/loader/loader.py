@@ -12,13 +12,13 @@ import numpy as np
 
 from rlkit_data.errors import LoaderStateError, RlkitError
 from rlkit_data.loader.batches import Bundle
-from rlkit_data.loader.blocks import Layout
+from rlkit_data.loader.cache.blocks import Layout
+from rlkit_data.loader.cache.pools import Pool, Pools
 from rlkit_data.loader.delivery import Delivery, Task
-from rlkit_data.loader.items import Items
 from rlkit_data.loader.options import Batch, LoaderOptions
-from rlkit_data.loader.order import Order, Window, item_weights
+from rlkit_data.loader.order.epochs import Order, Window, item_weights
+from rlkit_data.loader.order.items import Items
 from rlkit_data.loader.plan import BatchPlan
-from rlkit_data.loader.pools import Pool, Pools
 from rlkit_data.loader.prefetch import Prefetcher
 from rlkit_data.store.view import View
 

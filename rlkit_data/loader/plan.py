@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from rlkit_data.episode import ABSENT_FILL, END_FLAGS
 from rlkit_data.errors import RlkitError
-from rlkit_data.loader.blocks import RETURNS_TO_GO
-from rlkit_data.loader.items import Items
+from rlkit_data.loader.cache.blocks import RETURNS_TO_GO
 from rlkit_data.loader.options import LoaderOptions
+from rlkit_data.loader.order.items import Items
 from rlkit_data.store.view import View
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import root

@@ -1,6 +1,6 @@
 import pytest
 
-from rlkit_data.loader import blocks
+from rlkit_data.loader.cache import blocks
 from tests.episodes import write
 from tests.loader.oracle import random_episodes
 

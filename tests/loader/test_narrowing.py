@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlkit_data import RlkitError
-from rlkit_data.loader import column
 from rlkit_data.loader.buffers import aligned_bytes
-from rlkit_data.loader.column import Column
+from rlkit_data.loader.cache import column
+from rlkit_data.loader.cache.column import Column
+from rlkit_data.loader.cache.narrowing import narrow
+from rlkit_data.loader.cache.rows import Rows, gather_together
 from rlkit_data.loader.device import NarrowDelivery
-from rlkit_data.loader.narrowing import narrow
-from rlkit_data.loader.rows import Rows, gather_together
 from rlkit_schemas import FieldSpec
 from tests.episodes import assert_same
 

@@ -16,7 +16,7 @@ from tests.running import python
 RESUME = """
 import json, sys
 from rlkit_data import load_dataset
-from rlkit_data.loader import blocks
+from rlkit_data.loader.cache import blocks
 from tests.loader.oracle import steps_of
 blocks.BLOCK_BYTES = 8000
 loader = load_dataset(sys.argv[1]).transitions(16, num_workers=3)

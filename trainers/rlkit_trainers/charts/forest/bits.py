@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from rlkit_data.loader.memory import intrinsic
+from rlkit_data.loader.kernels.intrinsics import intrinsic
 
 LANES = 32
 WORDS = 24  # of a set. A constant, so that loops over a set unroll.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from rlkit_data.loader.memory import address_of, prefetch
+from rlkit_data.loader.kernels.intrinsics import address_of, prefetch
 from rlkit_trainers.charts.forest.bits import (
     LANES,
     UNWRAPPED,

@@ -7,7 +7,7 @@ change little from step to step, so one pass marks where each lane does, and the
 import numba
 import numpy as np
 
-from rlkit_data.loader.memory import address_of, copy, differ, store_word
+from rlkit_data.loader.kernels.intrinsics import address_of, copy, differ, store_word
 from rlkit_data.system.compiling import compiled
 
 _SLOTS = 2048

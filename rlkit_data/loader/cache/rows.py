@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlkit_data.loader.column import Column
+from rlkit_data.loader.cache.column import Column
 
 
 @dataclass(frozen=True, eq=False)

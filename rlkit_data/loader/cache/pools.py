@@ -13,10 +13,10 @@ from functools import partial
 from typing import TypeVar
 
 from rlkit_data.episode import END_FLAGS
-from rlkit_data.loader import entries
-from rlkit_data.loader.blocks import Block, Layout
-from rlkit_data.loader.column import Column
-from rlkit_data.loader.narrowing import Piece
+from rlkit_data.loader.cache import entries
+from rlkit_data.loader.cache.blocks import Block, Layout
+from rlkit_data.loader.cache.column import Column
+from rlkit_data.loader.cache.narrowing import Piece
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.cache import Cache
 from rlkit_schemas import FieldSpec

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlkit_data import returns
 from rlkit_data.episode import ABSENT_FILL
-from rlkit_data.loader.narrowing import Piece, constant, narrow
+from rlkit_data.loader.cache.narrowing import Piece, constant, narrow
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.view import View
 from rlkit_schemas import FieldSpec

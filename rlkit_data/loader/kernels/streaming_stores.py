@@ -8,9 +8,9 @@ which one lane ends and the next begins is put together in a scratch line. `gath
 import numba
 import numpy as np
 
-from rlkit_data.loader.gather import prefetch_range
-from rlkit_data.loader.memory import LINE, address_of, copy, copy_past_cache, fence, pair_at
-from rlkit_data.loader.narrowing import CONSTANT, PALETTE
+from rlkit_data.loader.cache.narrowing import CONSTANT, PALETTE
+from rlkit_data.loader.kernels.gather import prefetch_range
+from rlkit_data.loader.kernels.intrinsics import LINE, address_of, copy, copy_past_cache, fence, pair_at
 from rlkit_data.system.compiling import compiled
 
 _READS = 2

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numcodecs import lz4
 
-from rlkit_data.loader.narrowing import SLACK, Lane, Piece
+from rlkit_data.loader.cache.narrowing import SLACK, Lane, Piece
 from rlkit_data.store import irregular
 from rlkit_data.system.cache import Cache
 

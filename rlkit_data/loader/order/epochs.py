@@ -15,9 +15,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from rlkit_data.loader.blocks import Layout
-from rlkit_data.loader.items import Items
-from rlkit_data.loader.memory import address_of, prefetch
+from rlkit_data.loader.cache.blocks import Layout
+from rlkit_data.loader.kernels.intrinsics import address_of, prefetch
+from rlkit_data.loader.order.items import Items
 from rlkit_data.system.compiling import compiled
 from rlkit_data.system.seeding import derive_key, splitmix
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlkit_data.loader import palettes
 from rlkit_data.loader.buffers import aligned_bytes
+from rlkit_data.loader.kernels import palettes
 
 PLAIN = 0  # the cells as they are
 CONSTANT = 1  # nothing: the lane never changes, and `values` holds it

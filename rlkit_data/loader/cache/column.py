@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rlkit_data.loader import bypass, gather
 from rlkit_data.loader.buffers import aligned_bytes
-from rlkit_data.loader.memory import LINE
-from rlkit_data.loader.narrowing import PLAIN, SPLIT, Piece, Recipe, lookup_table
+from rlkit_data.loader.cache.narrowing import PLAIN, SPLIT, Piece, Recipe, lookup_table
+from rlkit_data.loader.kernels import gather, streaming_stores
+from rlkit_data.loader.kernels.intrinsics import LINE
 from rlkit_schemas import FieldSpec
 
 _LONG_ROW_BYTES = 1024
@@ -43,17 +43,19 @@ class Column:
             np.int64,
         )
         self.plain = all(lane.kind == PLAIN for lane in lanes)
-        self._may_bypass = self.row_bytes >= _LONG_ROW_BYTES and all(lane.kind != SPLIT for lane in lanes)
-        self.copies_runs = self.plain and not self._may_bypass
+        self._may_stream = self.row_bytes >= _LONG_ROW_BYTES and all(lane.kind != SPLIT for lane in lanes)
+        self.copies_runs = self.plain and not self._may_stream
         self._zeros = np.zeros(self.row_bytes, np.uint8)
         self._owners = pieces, tables  # of the memory behind the addresses
 
     def gather(self, blocks: np.ndarray, rows: Sequence[np.ndarray], out: np.ndarray) -> None:
         """Fill C-contiguous `out`, [K, N, ...], with the true rows. `blocks` and each of K `rows` are [N]."""
         target = out.reshape(-1).view(np.uint8)
-        if self._may_bypass and len(target) >= _LARGE_BATCH_BYTES and target.ctypes.data % LINE == 0:
+        if self._may_stream and len(target) >= _LARGE_BATCH_BYTES and target.ctypes.data % LINE == 0:
             scratch = aligned_bytes(2 * LINE)
-            bypass.long_rows(self._places, self._lanes, blocks, np.stack(rows), target, self._zeros, scratch)
+            streaming_stores.long_rows(
+                self._places, self._lanes, blocks, np.stack(rows), target, self._zeros, scratch
+            )
         elif self.plain:
             gather.plain_rows(self._places, blocks, (rows[0], rows[-1]), target, self.row_bytes)
         else:

@@ -1,0 +1,1 @@
+"""Compiled code, and nothing else. Kernels reach rows by their addresses, and check nothing."""

@@ -1,0 +1,1 @@
+"""Which steps a loader serves (`items`), and in what order (`epochs`)."""
