@@ -11,9 +11,9 @@ import numpy as np
 
 from rlkit_data.loader.cache.pools import Pool
 from rlkit_data.loader.cache.rows import Rows
+from rlkit_data.loader.kernels.steps import locate, spell_out
 from rlkit_data.loader.order.epochs import STEP_BITS
 from rlkit_data.loader.plan import FOLLOWING_ACTIONS, BatchPlan
-from rlkit_data.system.compiling import compiled
 from rlkit_schemas.fields import root
 
 
@@ -42,7 +42,7 @@ class Bundle:
             block, first, steps = (table[self.episode, column] for column in range(3))
             length = plan.items.length if plan.items.kind == "sequences" else int(steps.max())
             self._runs = block, first + self.step, np.minimum(steps - self.step, length), length
-            self.episode, self.step = _spell_out(self.episode, self.step, self._runs[2], length)
+            self.episode, self.step = spell_out(self.episode, self.step, self._runs[2], length)
 
     def contents(self) -> Mapping[str, np.ndarray | Rows]:
         contents = {path: self._content(path) for path in self.plan.paths}
@@ -104,7 +104,7 @@ class Bundle:
         return self._last("truncations")
 
     def _located(self, spans: np.ndarray) -> Places:
-        places = _locate(self.table, self.episode.ravel(), self.step.ravel(), spans)
+        places = locate(self.table, self.episode.ravel(), self.step.ravel(), spans)
         return Places._make(values.reshape(self.step.shape) for values in places)
 
     def _own(self, path: str) -> Rows:
@@ -134,48 +134,3 @@ class Bundle:
         rows[..., -1] = newest
         rows[self.step < 0] = -1
         return Rows(self.pool[path], places.block[..., None].repeat(len(back), axis=-1), rows)
-
-
-@compiled(nogil=True)
-def _spell_out(
-    episodes: np.ndarray, starts: np.ndarray, counts: np.ndarray, length: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The episode and the step at each place of [batches, B] sequences; step -1 is padding."""
-    shape = (*episodes.shape, length)
-    episode, step = np.empty(shape, np.int64), np.empty(shape, np.int64)
-    for item in np.ndindex(episodes.shape):
-        number, start, count, numbers, steps = (
-            episodes[item],
-            starts[item],
-            counts[item],
-            episode[item],
-            step[item],
-        )
-        for t in range(length):
-            numbers[t], steps[t] = number, start + t if t < count else -1
-    return episode, step
-
-
-@compiled(nogil=True)
-def _locate(
-    table: np.ndarray, episodes: np.ndarray, steps: np.ndarray, spans: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """The `Places` of flat steps. `spans` is the most to sum, for each step or one for all."""
-    blocks, rows, summed, next_rows = np.empty((4, len(steps)), np.int64)
-    has_next, reaches_end = np.empty((2, len(steps)), np.bool_)
-    for i in range(len(steps)):
-        episode, step = np.uint64(episodes[i]), steps[i]
-        first, length, final = table[episode, 1], table[episode, 2], table[episode, 3]
-        blocks[i] = table[episode, 0]
-        if step < 0:
-            rows[i], summed[i], next_rows[i], has_next[i], reaches_end[i] = -1, 0, -1, False, False
-            continue
-        # A truncated episode with no final state can be followed only to its last logged state.
-        reach = length - 1 + ((final >= 0) | table[episode, 4])
-        span = max(1, min(spans[i if len(spans) > 1 else 0], reach - step))
-        rows[i], summed[i], reaches_end[i] = first + step, span, step + span >= length
-        if step + span < length:
-            next_rows[i], has_next[i] = first + step + span, True
-        else:
-            next_rows[i], has_next[i] = final if final >= 0 else first + step, final >= 0
-    return blocks, rows, summed, next_rows, has_next, reaches_end

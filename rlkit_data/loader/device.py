@@ -9,9 +9,10 @@ import numpy as np
 
 from rlkit_data.errors import RlkitError, require
 from rlkit_data.loader.cache.column import Column
-from rlkit_data.loader.cache.narrowing import PLAIN, SPLIT, Lane, Recipe, lookup_table
+from rlkit_data.loader.cache.narrowing import Lane, Recipe, lookup_table
 from rlkit_data.loader.cache.rows import Rows
 from rlkit_data.loader.delivery import Delivery, Task
+from rlkit_data.loader.kernels.lanes import PLAIN, SPLIT
 from rlkit_data.loader.options import Batch
 
 if TYPE_CHECKING:

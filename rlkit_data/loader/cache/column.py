@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from rlkit_data.loader.buffers import aligned_bytes
-from rlkit_data.loader.cache.narrowing import PLAIN, SPLIT, Piece, Recipe, lookup_table
+from rlkit_data.loader.cache.narrowing import Piece, Recipe, lookup_table
 from rlkit_data.loader.kernels import gather, streaming_stores
 from rlkit_data.loader.kernels.intrinsics import LINE
+from rlkit_data.loader.kernels.lanes import PLAIN, SPLIT
 from rlkit_schemas import FieldSpec
 
 _LONG_ROW_BYTES = 1024

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numcodecs import lz4
 
-from rlkit_data.loader.cache.narrowing import SLACK, Lane, Piece
+from rlkit_data.loader.cache.narrowing import Lane, Piece
+from rlkit_data.loader.kernels.lanes import SLACK
 from rlkit_data.store import irregular
 from rlkit_data.system.cache import Cache
 

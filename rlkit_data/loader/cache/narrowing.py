@@ -13,13 +13,8 @@ import numpy as np
 
 from rlkit_data.loader.buffers import aligned_bytes
 from rlkit_data.loader.kernels import palettes
+from rlkit_data.loader.kernels.lanes import CONSTANT, PALETTE, PLAIN, SLACK, SPLIT
 
-PLAIN = 0  # the cells as they are
-CONSTANT = 1  # nothing: the lane never changes, and `values` holds it
-PALETTE = 2  # for each cell, its index in `values`, in 1, 2, 4 or 8 bits
-SPLIT = 3  # for each integer, the index of its upper bytes in `values`; then each one's low byte
-
-SLACK = 32  # bytes after a piece's codes that a gather may read, and ignores
 _RUN_CELLS = 128
 _LEAST_CHANNEL_CELLS = 32
 _LEAST_ROW_BYTES = 16  # Narrower rows would save no cache line.

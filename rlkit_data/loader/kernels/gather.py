@@ -11,8 +11,8 @@ All kernels take a column's tables and check nothing:
 import numba
 import numpy as np
 
-from rlkit_data.loader.cache.narrowing import CONSTANT, PLAIN, SPLIT
 from rlkit_data.loader.kernels.intrinsics import LINE, address_of, byte_at, copy, prefetch, zero
+from rlkit_data.loader.kernels.lanes import CONSTANT, PLAIN, SPLIT
 from rlkit_data.system.compiling import compiled
 
 Pair = tuple[np.ndarray, np.ndarray]

@@ -1,16 +1,16 @@
-"""The compiled gather for large batches of long rows, which writes past the CPU's cache.
+"""The compiled gather for large batches of long rows, with streaming (non-temporal) stores.
 
-An ordinary store first reads the line that it overwrites, and evicts something useful to hold it. Stores that
-bypass the cache do neither, but must cover whole aligned lines, and lanes start anywhere. So the line in
+An ordinary store first reads the line that it overwrites, and evicts something useful to hold it. Streaming
+stores do neither, but must cover whole aligned lines, and lanes start anywhere. So the line in
 which one lane ends and the next begins is put together in a scratch line. `gather` describes the arguments.
 """
 
 import numba
 import numpy as np
 
-from rlkit_data.loader.cache.narrowing import CONSTANT, PALETTE
 from rlkit_data.loader.kernels.gather import prefetch_range
 from rlkit_data.loader.kernels.intrinsics import LINE, address_of, copy, copy_past_cache, fence, pair_at
+from rlkit_data.loader.kernels.lanes import CONSTANT, PALETTE
 from rlkit_data.system.compiling import compiled
 
 _READS = 2
@@ -83,7 +83,7 @@ def _copy(target: int, source: int, size: int, line: int) -> None:
 
 @numba.njit(inline="always")
 def _widen(target: int, source: int, size: int, table: int, width: int, line: int) -> None:
-    """Always looks up whole lines, so it reads up to `narrowing.SLACK` bytes past the lane's indices."""
+    """Always looks up whole lines, so it reads up to `lanes.SLACK` bytes past the lane's indices."""
     filled = target % LINE
     for i in range(LINE // width):
         copy(line + filled + i * width, table + (pair_at(source + i) & 0xFF) * width, width)

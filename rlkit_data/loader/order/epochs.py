@@ -10,19 +10,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
-import numba
 import numpy as np
 
 from rlkit_data.loader.cache.blocks import Layout
-from rlkit_data.loader.kernels.intrinsics import address_of, prefetch
+from rlkit_data.loader.kernels.shuffling import runs, shuffle
 from rlkit_data.loader.order.items import Items
-from rlkit_data.system.compiling import compiled
-from rlkit_data.system.seeding import derive_key, splitmix
+from rlkit_data.system.seeding import derive_key
 
 STEP_BITS = 32  # An item is packed as episode << STEP_BITS | step.
-_DRAWS = 1024  # that a shuffle makes at once, so that they vectorise and their reads can start early
 _LEAST_ENDLESS_BATCHES = 256  # in an epoch, so that tiny datasets do not start one for each batch
 
 
@@ -105,22 +101,20 @@ class Order:
     def arrange(self, window: Window) -> np.ndarray:
         """The window's items in the order that they are served, packed."""
         key = derive_key("items", self.seed, window.epoch, self.rank, window.number)
-        packed = _runs(
+        packed = runs(
             window.episodes << STEP_BITS | window.firsts * self.items.stride, window.counts, self.items.stride
         )
         if self.endless:
             weights = np.ones(len(packed))
             if self.weights is not None:
-                weights = self.weights[
-                    _runs(self._offsets[window.episodes] + window.firsts, window.counts, 1)
-                ]
+                weights = self.weights[runs(self._offsets[window.episodes] + window.firsts, window.counts, 1)]
             drawable = np.flatnonzero(weights)
             draws = np.random.default_rng(key).multinomial(
                 window.sizes.sum(), weights[drawable] / weights.sum()
             )
             packed = packed[drawable].repeat(draws)
         if self.shuffle:
-            _shuffle(packed, key)
+            shuffle(packed, key)
         return packed
 
     @cached_property
@@ -131,9 +125,9 @@ class Order:
         episodes = np.flatnonzero(self.items.counts)
         if not self.shuffle:
             return episodes
-        _shuffle(episodes, derive_key("episodes", self.seed, epoch))
+        shuffle(episodes, derive_key("episodes", self.seed, epoch))
         places = np.arange(len(self.layout.blocks))
-        _shuffle(places, derive_key("blocks", self.seed, epoch))
+        shuffle(places, derive_key("blocks", self.seed, epoch))
         return episodes[np.argsort(places[self.layout.block_of[episodes]], kind="stable")]
 
     def _cuts(self, episodes: np.ndarray, starts: np.ndarray, low: int, high: int) -> np.ndarray:
@@ -154,7 +148,7 @@ class Order:
         cuts = self._cuts(episodes, starts, 0, total)
         weights = np.diff(cuts).astype(float)
         if self.weights is not None and len(weights) > 1:
-            line = self.weights[_runs(self._offsets[episodes], self.items.counts[episodes], 1)]
+            line = self.weights[runs(self._offsets[episodes], self.items.counts[episodes], 1)]
             weights = np.add.reduceat(line, cuts[:-1])
         generator = np.random.default_rng(derive_key("windows", self.seed, epoch, self.rank))
         batches = np.zeros(len(weights), int)
@@ -172,36 +166,7 @@ def item_weights(items: Items, lengths: np.ndarray, weights: np.ndarray) -> np.n
     if len(weights) == len(lengths):
         chosen = weights.repeat(items.counts)
     else:
-        chosen = weights[_runs(np.cumsum(lengths) - lengths, items.counts, items.stride)]
+        chosen = weights[runs(np.cumsum(lengths) - lengths, items.counts, items.stride)]
     if not (np.isfinite(weights).all() and (weights >= 0).all() and chosen.any()):
         raise ValueError("weights must be finite and at least 0, and some that can be drawn must be above 0.")
     return chosen / chosen.max()
-
-
-@compiled(nogil=True)
-def _runs(firsts: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
-    """firsts[i], firsts[i] + stride, ... for counts[i] values, for each i in turn."""
-    values, at = np.empty(counts.sum(), np.int64), 0
-    for i in range(len(firsts)):
-        for j in range(counts[i]):
-            values[at + j] = firsts[i] + j * stride
-        at += counts[i]
-    return values
-
-
-_splitmix: Any = numba.njit(splitmix)
-
-
-@compiled(nogil=True)
-def _shuffle(values: np.ndarray, key: np.uint64) -> None:
-    """Fisher-Yates. NumPy's holds the GIL, is slower, and may change between its versions."""
-    partners = np.empty(_DRAWS, np.int64)
-    for top in range(len(values) - 1, 0, -_DRAWS):
-        count = min(_DRAWS, top)
-        for k in range(count):
-            i = top - k
-            partners[k] = np.int64(_splitmix(key, np.uint64(i)) >> np.uint64(11)) * 2.0**-53 * (i + 1)
-        for k in range(count):
-            prefetch(address_of(values) + 8 * partners[min(k + 32, count - 1)])
-            here, there = np.uint64(top - k), np.uint64(partners[k])
-            values[here], values[there] = values[there], values[here]
