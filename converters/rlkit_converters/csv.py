@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlkit_converters.limits import Budget
-from rlkit_converters.records import Items
-from rlkit_converters.tables.names import NUMERIC, make_plan, names_steps
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan, names_steps
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import COMPRESSED_SUFFIXES
@@ -23,9 +23,9 @@ def resembles(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Items:
-    from rlkit_converters.tables.cells import Block
-    from rlkit_converters.tables.frames import as_block
-    from rlkit_converters.tables.steps import read_steps
+    from rlkit_converters.reading.containers.tables.cells import Block
+    from rlkit_converters.reading.containers.tables.frames import as_block
+    from rlkit_converters.reading.containers.tables.steps import read_steps
     from rlkit_data.delimited import open_table
 
     table, budget = open_table(path), Budget(path.stat().st_size)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rlkit_converters import d4rl, hdf5
-from rlkit_converters.exports import exported_space
-from rlkit_converters.records import Items, read_each, read_episode
+from rlkit_converters import d4rl
+from rlkit_converters.reading.containers import hdf5
+from rlkit_converters.reading.exports import exported_space
+from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError

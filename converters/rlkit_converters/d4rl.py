@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from rlkit_converters import hdf5
-from rlkit_converters.exports import exported_space
-from rlkit_converters.flat import read_flat
-from rlkit_converters.keys import dropped, names_an_episode
-from rlkit_converters.records import Items
+from rlkit_converters.reading.containers import hdf5
+from rlkit_converters.reading.exports import exported_space
+from rlkit_converters.reading.cutting import read_flat
+from rlkit_converters.reading.names import dropped, names_an_episode
+from rlkit_converters.reading.records import Items
 from rlkit_data.converter import ReadOptions
 
 SUFFIXES = hdf5.SUFFIXES

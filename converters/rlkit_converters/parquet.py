@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from rlkit_converters.exports import checked
-from rlkit_converters.files import starts_with
-from rlkit_converters.limits import Budget
-from rlkit_converters.records import Items
-from rlkit_converters.tables.names import names_steps
+from rlkit_converters.reading.exports import checked
+from rlkit_converters.reading.containers.files import starts_with
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.export import MARK
@@ -22,7 +22,7 @@ def resembles(path: Path) -> bool:
 def sniff(path: Path) -> bool:
     if not resembles(path):
         return False
-    from rlkit_converters.tables.parquet_files import column_names, read_footer
+    from rlkit_converters.reading.containers.tables.parquet_files import column_names, read_footer
 
     try:
         return MARK in read_footer(path).metadata or names_steps(column_names(path))
@@ -31,9 +31,9 @@ def sniff(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Items:
-    from rlkit_converters.tables.exported import exported_schema, read_exported
-    from rlkit_converters.tables.frames import read_table
-    from rlkit_converters.tables.parquet_files import read_footer, read_frames
+    from rlkit_converters.reading.containers.tables.exported import exported_schema, read_exported
+    from rlkit_converters.reading.containers.tables.frames import read_table
+    from rlkit_converters.reading.containers.tables.parquet_files import read_footer, read_frames
 
     footer, budget = read_footer(path), Budget(path.stat().st_size)
     mark = checked(footer.metadata[MARK]) if MARK in footer.metadata else None

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters import hdf5
-from rlkit_converters.records import Items, read_each, read_episode
+from rlkit_converters.reading.containers import hdf5
+from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.conversion.inputs import natural_key
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode

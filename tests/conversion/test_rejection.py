@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from rlkit_converters import pickles
-from rlkit_converters.pickles import containers
+from rlkit_converters.reading.containers.pickles import files as containers
 from rlkit_data import load_dataset
 from rlkit_data.converter import ReadOptions
 from rlkit_data.errors import FormatError

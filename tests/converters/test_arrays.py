@@ -256,7 +256,7 @@ def test_an_npy_header_cannot_claim_what_it_does_not_hold(tmp_path, shape, cause
 
 
 def test_a_zip_bomb_is_not_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("rlkit_converters.limits.ALWAYS_ALLOWED", 1 << 20)
+    monkeypatch.setattr("rlkit_converters.reading.limits.ALWAYS_ALLOWED", 1 << 20)
     path = npz(tmp_path / "f", {"obs": np.zeros((4, 1 << 22), "u1"), "actions": np.zeros(4)})
     assert "absurd" in refusal(path)
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rlkit_converters.tables import ipc
+from rlkit_converters.reading.containers.tables import ipc
 from rlkit_data import convert, load_dataset
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Discrete
@@ -65,7 +65,7 @@ def small_blocks(monkeypatch):
     """So that episodes span blocks."""
     monkeypatch.setattr("rlkit_data.delimited.table._BATCH_CELLS", 140)
     monkeypatch.setattr("rlkit_converters.jsonl._BLOCK_CHARACTERS", 2000)
-    monkeypatch.setattr("rlkit_converters.tables.parquet_files._FRAME_BYTES", 400)
+    monkeypatch.setattr("rlkit_converters.reading.containers.tables.parquet_files._FRAME_BYTES", 400)
 
 
 def saved(tmp_path, table, kind="csv"):
@@ -298,7 +298,7 @@ def test_a_compressed_arrow_stream_is_measured_before_it_is_unpacked(tmp_path, m
     options = pa.ipc.IpcWriteOptions(compression=compression)
     with pa.ipc.new_stream(tmp_path / "f", table.schema, options=options) as stream:
         stream.write_table(table)
-    monkeypatch.setattr("rlkit_converters.limits.MAX_PIECE_BYTES", 700_000)
+    monkeypatch.setattr("rlkit_converters.reading.limits.MAX_PIECE_BYTES", 700_000)
     with pytest.raises(FormatError, match=r"a batch of rows would take 80\d kB at once"):
         next(ipc.read_frames(tmp_path / "f"))
 

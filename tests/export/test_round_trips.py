@@ -37,7 +37,7 @@ def assert_comes_back(dataset, folder, to, name):
 @pytest.mark.parametrize("make", [*SAMPLES, battles])
 def test_everything_comes_back(tmp_path, monkeypatch, make, to, name):
     monkeypatch.setattr("rlkit_data.export.tables._MOST_BLOCK_ROWS", 7)
-    monkeypatch.setattr("rlkit_converters.tables.parquet_files._FRAME_BYTES", 2000)
+    monkeypatch.setattr("rlkit_converters.reading.containers.tables.parquet_files._FRAME_BYTES", 2000)
     assert_comes_back(make(tmp_path / "d")[::-1], tmp_path, to, name)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.images import decode_frames
-from rlkit_converters.limits import Budget
+from rlkit_converters.reading.containers.images import decode_frames
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.episode.arrays import MAX_NESTING, as_numeric, step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas import ActionSpace, Box, Discrete, MultiDiscrete

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters import hdf5
-from rlkit_converters.files import read_json
-from rlkit_converters.limits import Budget
+from rlkit_converters.reading.containers import hdf5
+from rlkit_converters.reading.containers.files import read_json
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, nest
@@ -66,7 +66,7 @@ def _from_hdf5(root: hdf5.Group, name: str) -> Stored:
 def _from_tables(folder: Path) -> Stored:
     import polars as pl  # Slow to import, and only these datasets need it.
 
-    from rlkit_converters.tables import frames, ipc, parquet_files
+    from rlkit_converters.reading.containers.tables import frames, ipc, parquet_files
 
     files = sorted(folder.glob("part-*"), key=lambda file: (len(file.name), file.name))
     readers = [parquet_files if file.suffix == ".parquet" else ipc for file in files]

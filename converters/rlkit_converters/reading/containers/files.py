@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rlkit_converters.limits import ALWAYS_ALLOWED
+from rlkit_converters.reading.limits import ALWAYS_ALLOWED
 from rlkit_data.errors import FormatError
 
 

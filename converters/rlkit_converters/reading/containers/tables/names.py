@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from rlkit_converters.flat import MARKERS
-from rlkit_converters.keys import ALIASES, missing_key
+from rlkit_converters.reading.cutting import MARKERS
+from rlkit_converters.reading.names import ALIASES, missing_key
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError
 from rlkit_data.system.wording import some

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rlkit_converters.pickles import tensors
+from rlkit_converters.reading.containers.pickles import tensors
 from rlkit_data.errors import FormatError
 
 _make_scalar: Any = np.float64(0).__reduce__()[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.limits import Budget
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.errors import FormatError
 
 

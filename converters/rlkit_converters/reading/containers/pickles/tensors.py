@@ -11,7 +11,7 @@ import numpy as np
 from rlkit_data.errors import FormatError
 
 if TYPE_CHECKING:
-    from rlkit_converters.pickles.unpickler import Loading
+    from rlkit_converters.reading.containers.pickles.unpickler import Loading
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MOST_EXPANDED_BYTES = 4 << 30  # A tensor with stride 0 can claim any size.

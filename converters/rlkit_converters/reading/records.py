@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlkit_converters.keys import UNCHAINED, key_for, last_row, read_record
+from rlkit_converters.reading.names import UNCHAINED, key_for, last_row, read_record
 from rlkit_data.converter import Note, Rejected
 from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import is_regular

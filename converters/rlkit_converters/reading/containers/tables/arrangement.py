@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.tables.cells import Block, Cells, Kind
-from rlkit_converters.tables.names import NUMERIC, Plan
+from rlkit_converters.reading.containers.tables.cells import Block, Cells, Kind
+from rlkit_converters.reading.containers.tables.names import NUMERIC, Plan
 from rlkit_data.episode import ACTION_FIELDS
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, root

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.files import starts_with
-from rlkit_converters.limits import Budget
+from rlkit_converters.reading.containers.files import starts_with
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, nest

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from rlkit_converters.limits import Budget
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.errors import FormatError
 
 _HEADER_READERS = {1: np.lib.format.read_array_header_1_0, 2: np.lib.format.read_array_header_2_0}

@@ -1,0 +1,1 @@
+"""What all converters share: containers give values, layouts say what they mean, and one cutter cuts."""

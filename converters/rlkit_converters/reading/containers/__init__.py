@@ -1,0 +1,1 @@
+"""The kinds of file. A container yields arrays, rows or nested values, and knows nothing of episodes."""
