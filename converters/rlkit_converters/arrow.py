@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rlkit_converters.reading.containers.files import starts_with
+from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
-from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_data.converter import ReadOptions
 from rlkit_data.errors import FormatError
 

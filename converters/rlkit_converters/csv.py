@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan, names_steps
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
-from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan, names_steps
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import COMPRESSED_SUFFIXES

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from rlkit_converters.reading.containers import hdf5
-from rlkit_converters.reading.exports import exported_space
 from rlkit_converters.reading.cutting import read_flat
+from rlkit_converters.reading.exports import exported_space
 from rlkit_converters.reading.names import dropped, names_an_episode
 from rlkit_converters.reading.records import Items
 from rlkit_data.converter import ReadOptions

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.names import key_for
-from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
 from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_converters.reading.containers.tables.steps import read_steps
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.names import key_for
+from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import ReadOptions, Rejected
 from rlkit_data.episode import END_FLAGS
 from rlkit_data.errors import FormatError

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rlkit_converters.reading.containers.files import starts_with
-from rlkit_converters.reading.cutting import read_flat
-from rlkit_converters.reading.names import dropped, key_for, names_an_episode, required_keys
-from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.containers.npy import Member, explained
+from rlkit_converters.reading.cutting import read_flat
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.names import dropped, key_for, names_an_episode, required_keys
 from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode

@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from rlkit_converters.reading.exports import checked
 from rlkit_converters.reading.containers.files import starts_with
+from rlkit_converters.reading.containers.tables.names import names_steps
+from rlkit_converters.reading.exports import checked
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
-from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.export import MARK

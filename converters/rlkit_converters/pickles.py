@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlkit_converters.reading.exports import checked, reading_mark, restore
-from rlkit_converters.reading.names import key_for, read_record
 from rlkit_converters.reading.containers.pickles.files import load_objects, looks_like_pickle
 from rlkit_converters.reading.containers.pickles.plain import Simplifier
 from rlkit_converters.reading.containers.pickles.unpickler import Loading
+from rlkit_converters.reading.exports import checked, reading_mark, restore
+from rlkit_converters.reading.names import key_for, read_record
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import ACTION_FIELDS, Episode
 from rlkit_data.episode.arrays import describe, step_count

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlkit_converters.reading.containers import hdf5
-from rlkit_converters.reading.containers.files import read_json
 from rlkit_converters.minari.spaces import action_space, decode, joined_actions, parse_space, split_text
 from rlkit_converters.minari.storage import MAIN_FILE, Loader, Stored, stored_episodes
+from rlkit_converters.reading.containers import hdf5
+from rlkit_converters.reading.containers.files import read_json
 from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rlkit_converters.reading.names import ALIASES, key_for, required_keys
 from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.names import ALIASES, key_for, required_keys
 from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import END_FLAGS, STANDARD_FIELDS, Episode

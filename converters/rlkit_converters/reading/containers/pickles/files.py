@@ -7,7 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rlkit_converters.reading.containers.pickles.tensors import LEGACY_MAGIC, load_legacy, load_zip, zip_prefix
+from rlkit_converters.reading.containers.pickles.tensors import (
+    LEGACY_MAGIC,
+    load_legacy,
+    load_zip,
+    zip_prefix,
+)
 from rlkit_converters.reading.containers.pickles.unpickler import Loading
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import ZIP_MAGIC, decompressor

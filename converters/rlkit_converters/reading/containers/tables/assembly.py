@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.records import read_episode
 from rlkit_converters.reading.containers.tables.arrangement import REQUIRED, Arrangement, Rows
 from rlkit_converters.reading.containers.tables.names import NUMERIC
+from rlkit_converters.reading.records import read_episode
 from rlkit_data.converter import Note
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS, Episode
 from rlkit_data.episode.arrays import as_numeric

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rlkit_converters.reading.containers.tables.frames import as_steps, explained
+from rlkit_converters.reading.containers.tables.parquet_files import column_names, read_frames
 from rlkit_converters.reading.exports import reading_mark, restore
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items, read_each
-from rlkit_converters.reading.containers.tables.frames import as_steps, explained
-from rlkit_converters.reading.containers.tables.parquet_files import column_names, read_frames
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError

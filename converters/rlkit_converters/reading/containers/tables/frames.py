@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from rlkit_converters.reading.containers.images import decode_frames
-from rlkit_converters.reading.names import key_for
-from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
 from rlkit_converters.reading.containers.tables.steps import read_steps
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.names import key_for
+from rlkit_converters.reading.records import Items, read_each, read_episode
 from rlkit_data.converter import ReadOptions
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.cutting import cut_at_limit
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
 from rlkit_converters.reading.containers.tables.names import Plan
+from rlkit_converters.reading.cutting import cut_at_limit
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.episode.arrays import as_numeric
 from rlkit_data.errors import FormatError

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.containers.tables.frames import explained
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten

@@ -8,9 +8,9 @@ from pathlib import Path
 import polars as pl
 import pyarrow.parquet as pq
 
-from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.containers.tables.frames import explained
 from rlkit_converters.reading.containers.tables.ipc import decoded, metadata_in, parsing
+from rlkit_converters.reading.limits import Budget
 from rlkit_data.errors import FormatError
 
 _FRAME_BYTES = 32 << 20

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.records import Items, read_each
 from rlkit_converters.reading.containers.tables.arrangement import Arrangement, Rows
 from rlkit_converters.reading.containers.tables.assembly import Assembly
 from rlkit_converters.reading.containers.tables.cells import Block, Kind, are_counts, unfolded
 from rlkit_converters.reading.containers.tables.grouping import Grouping
 from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan
+from rlkit_converters.reading.limits import Budget
+from rlkit_converters.reading.records import Items, read_each
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
