@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # make bench TEACHER=folder uses those Bomberman pickles instead of simulated ones.
 BENCH_FLAGS := $(if $(TEACHER),--teacher $(TEACHER))
 
-.PHONY: demo test soak lint bench release-check clean
+.PHONY: demo test soak lint api bench release-check clean
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
@@ -22,6 +22,9 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api: $(VENV)/.test
+	$(BIN)/python -m scripts.api
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.converting $(BENCH_FLAGS)
