@@ -1,6 +1,9 @@
 """The manual's first examples run as written, and its links lead somewhere. `make release-check` runs all."""
 
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +17,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inputs.prepare(ROOT / page, tmp_path)
     assert len(pages.run(ROOT / page, ["python"])["ds"]) == 12
+
+
+def test_the_tutorial_ends_in_a_policy_that_plays(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names = pages.run(ROOT / "docs/tutorial.md")
+    assert (names["ds"].revision, names["ds"].episodes["truncated"].sum(), len(names["good"])) == (2, 3, 5)
+    assert names["result"]["mean_return"] > 450 and names["total"] > 300
 
 
 def test_the_readme_lists_every_page():
