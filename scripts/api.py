@@ -73,7 +73,7 @@ def _constant_doc(module: str, name: str) -> str | None:
 
 
 def _first_sentence(doc: str | None) -> str:
-    paragraph = " ".join((doc or "").split("\n\n")[0].split())
+    paragraph = " ".join(re.split(r"\n\n|Attributes:", doc or "")[0].split())
     return re.split(r"(?<=[^.]\.) (?=[A-Z`])", paragraph)[0]
 
 

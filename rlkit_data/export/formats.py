@@ -7,10 +7,11 @@ TARGETS = {
     "d4rl": "one flat HDF5 file",
     "pickle": "a list of dicts, one for each episode; converts back unchanged",
 }
-"""Each is a module here, with `write(dataset, path)`, which returns what the target could not hold."""
+"""The formats by name. Each is a module here, whose `write(dataset, path)` returns what it could not hold."""
 
 MARK = "rlkit_data"
 """The key under which an export keeps what only `convert` needs."""
 EXPORT_VERSION = 1
+"""Of what an export keeps under `MARK`."""
 REPEATED = "final_observation_repeated"
 """The attribute of a Minari episode whose last observation is only a copy of the one before."""

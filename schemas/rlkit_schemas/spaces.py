@@ -65,6 +65,7 @@ class Box:
 
 
 ActionSpace = Discrete | MultiDiscrete | Box
+"""Any of `Discrete`, `MultiDiscrete` and `Box`."""
 _SPACES: dict[str, type[ActionSpace]] = {space.kind: space for space in (Discrete, MultiDiscrete, Box)}
 
 

@@ -40,6 +40,7 @@ NAMED_SCHEMAS = {
         rule="a move into a wall or crate",
     ),
 }
+"""By the name that `convert --schema` takes."""
 
 
 def recognise(fields: Fields) -> Schema | None:

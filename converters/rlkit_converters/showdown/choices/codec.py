@@ -210,6 +210,7 @@ SINGLES = ActionCodec(
     _previews(list(permutations(_POSITIONS, 1)), range(6)),
     len(_SINGLES_OPTIONS),
 )
+"""The codec of singles."""
 DOUBLES = ActionCodec(
     "doubles",
     2,
@@ -217,6 +218,7 @@ DOUBLES = ActionCodec(
     _previews(list(permutations(_POSITIONS, 2)), range(5)),
     len(_DOUBLES_OPTIONS) ** 2,
 )
+"""The codec of any doubles."""
 # EliteFurretAI's MDBO numbering.
 VGC = ActionCodec(
     "vgc",
@@ -225,4 +227,5 @@ VGC = ActionCodec(
     _previews(list(combinations(_POSITIONS, 2)), [2]),
     0,
 )
+"""The smaller codec of generation 9 doubles with four Pokemon picked."""
 CODECS = {codec.name: codec for codec in (SINGLES, DOUBLES, VGC)}
