@@ -1,20 +1,22 @@
 """Batches drawn from several datasets in fixed shares."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Generator, Mapping, Sequence
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
 from rlkit_data.dataset.dataset import Dataset
+from rlkit_data.episode import ABSENT_FILL
 from rlkit_data.errors import LoaderStateError, RlkitError
 from rlkit_data.loader.loader import Loader
-from rlkit_data.loader.options import Batch, LoaderArguments
+from rlkit_data.loader.options import Batch, LoaderArguments, LoaderOptions
+from rlkit_data.loader.order import items
 from rlkit_data.system.seeding import derive_key
 from rlkit_data.system.shares import apportion
-from rlkit_schemas import SchemaConflict
+from rlkit_schemas import Schema, SchemaConflict
 
 
 def mix(
@@ -28,17 +30,14 @@ def mix(
     """An endless loader of transitions, or of sequences of `length`, with replacement.
 
     Every batch holds each dataset's share of its rows, rounded to whole rows, and the keys that all datasets
-    give. Its key `dataset`, [B], says which one a row is from. A `transform` sees each dataset's part alone.
+    give. If any has `action_masks`, `action_known` or `mask_exact`, the others give what its absence means.
+    The key `dataset`, [B], says which one a row is from. A `transform` sees each dataset's part alone.
     """
-    if len(shares) != len(datasets) or not shares or min(shares) <= 0 or batch_size < len(shares):
+    if not 0 < len(shares) == len(datasets) <= batch_size or not all(0 < s < math.inf for s in shares):
         raise ValueError(
             f"Give one share above 0 for each of the {len(datasets)} datasets, and as many rows."
         )
-    for dataset in datasets[1:]:
-        try:
-            datasets[0].schema.merged(dataset.schema)
-        except SchemaConflict as conflict:
-            raise RlkitError(f"{dataset.url} does not mix with {datasets[0].url}: {conflict}.") from None
+    standard = {path: spec for path, spec in _merged_schema(datasets).fields.items() if path in ABSENT_FILL}
     loaders = []
     for number, (dataset, rows) in enumerate(zip(datasets, apportion(batch_size, shares), strict=True)):
         own: Any = {
@@ -46,9 +45,24 @@ def mix(
             "replacement": True,
             "seed": int(derive_key("mix", options.get("seed", 0), number)) >> 12,
         }
-        make = dataset.transitions if length is None else partial(dataset.sequences, length)
-        loaders.append(make(rows, **own))
+        view = dataset._view
+        if length is None:
+            chosen = items.transitions(view, own.pop("keep", "learnable"))
+        else:
+            chosen = items.sequences(view, length, own.pop("stride", None))
+        loaders.append(Loader(view, dataset.checksum, chosen, LoaderOptions(rows, **own), standard))
     return Mixture(loaders)
+
+
+def _merged_schema(datasets: Sequence[Dataset]) -> Schema:
+    schema = datasets[0].schema
+    for number, dataset in enumerate(datasets):
+        try:
+            schema = schema.merged(dataset.schema)
+        except SchemaConflict as conflict:
+            earlier = " and ".join(other.url for other in datasets[:number])
+            raise RlkitError(f"{dataset.url} does not mix with {earlier}: {conflict}.") from None
+    return schema
 
 
 class Mixture:
@@ -60,6 +74,10 @@ class Mixture:
         with contextlib.ExitStack() as stack:
             passes = [stack.enter_context(contextlib.closing(iter(loader))) for loader in self._loaders]
             for parts in zip(*passes, strict=True):
+                if not isinstance(parts[0], dict):
+                    raise TypeError(
+                        "The transform of a mixture must return a dict, for its parts to be joined."
+                    )
                 batch, origin = _joined(parts), np.arange(len(rows)).repeat(rows)
                 if (device := self._loaders[0].options.device) is not None:
                     origin = sys.modules["torch"].as_tensor(origin, device=device)
@@ -77,7 +95,6 @@ class Mixture:
 
 def _joined(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
-        return {
-            key: _joined([part[key] for part in parts]) for key in parts[0] if all(key in p for p in parts)
-        }
+        shared = [key for key in parts[0] if all(key in part for part in parts)]
+        return {key: _joined([part[key] for part in parts]) for key in shared}
     return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sys.modules["torch"].cat(parts)

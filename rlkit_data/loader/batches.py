@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlkit_data.loader.cache.blocks import WIDE_REWARDS
 from rlkit_data.loader.cache.pools import Pool
 from rlkit_data.loader.cache.rows import Rows
 from rlkit_data.loader.kernels.steps import locate, spell_out
 from rlkit_data.loader.order.epochs import STEP_BITS
-from rlkit_data.loader.plan import FOLLOWING_ACTIONS, BatchPlan
+from rlkit_data.loader.plan import BatchPlan
 from rlkit_schemas.fields import root
 
 
@@ -26,6 +27,10 @@ class Places(NamedTuple):
     next_row: np.ndarray
     has_next: np.ndarray
     reaches_end: np.ndarray
+
+    @property
+    def windows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.block.ravel(), self.row.ravel(), self.span.ravel()
 
 
 class Bundle:
@@ -51,27 +56,23 @@ class Bundle:
 
     def _content(self, path: str) -> np.ndarray | Rows:
         options = self.options
-        if path == FOLLOWING_ACTIONS and path not in self.plan.specs:
-            places = self._places
-            logged = self.step + places.span < self.table[self.episode, 2]
-            return Rows(self.pool["actions"], places.block, places.row + places.span * logged)
         match root(path):
+            case "following_actions" if self.plan.derives_following_actions:
+                places = self._places
+                logged = self.step + places.span < self.table[self.episode, 2]
+                return Rows(self.pool["actions"], places.block, places.row + places.span * logged)
             case "states" if options.frame_stack:
-                return self._stacked(path, self._places.row, 0)
+                return Rows(self.pool[path], self._stack_blocks, self._stacks)
             case "next_states" if options.frame_stack:
-                ahead = self._places.span * self._places.has_next
-                return self._stacked(path.removeprefix("next_"), self._places.next_row, ahead)
+                return Rows(self.pool[path.removeprefix("next_")], self._stack_blocks, self._next_stacks)
             case "next_states" | "next_action_masks":
                 return Rows(self.pool[path.removeprefix("next_")], self._places.block, self._places.next_row)
             case "teacher_actions" if self.plan.actions_alias:
                 return self._own("actions")
             case "rewards" if options.n_step > 1:
-                rewards = self._window("rewards", self._places)
-                return (
-                    (rewards * options.gamma ** np.arange(rewards.shape[-1]))
-                    .sum(axis=-1)
-                    .astype(rewards.dtype)
-                )
+                weights = options.gamma ** np.arange(float(self._places.span.max()))
+                sums = self.pool[WIDE_REWARDS].sums(*self._places.windows, weights)
+                return sums.reshape(self.step.shape).astype(self.plan.fields[path].dtype, copy=False)
             case "terminations":
                 return self._terminations
             case "truncations":
@@ -89,11 +90,22 @@ class Bundle:
 
     @cached_property
     def _places(self) -> Places:
-        places = self._located(np.array([self.options.n_step]))
-        if self.options.n_step == 1:
-            return places
-        ended = self._window("terminations", places)
-        return self._located(np.where(ended.any(axis=-1), ended.argmax(axis=-1) + 1, places.span).ravel())
+        places = self._located(np.array([min(self.options.n_step, 1 << STEP_BITS)]))
+        if self.options.n_step > 1 and self.pool.ends_early:
+            return self._located(self.pool["terminations"].until_set(*places.windows))
+        return places
+
+    @cached_property
+    def _stack_blocks(self) -> np.ndarray:
+        return self._places.block[..., None].repeat(self.options.frame_stack or 1, axis=-1)
+
+    @cached_property
+    def _stacks(self) -> np.ndarray:
+        return self._stacked(self._places.row, 0)
+
+    @cached_property
+    def _next_stacks(self) -> np.ndarray:
+        return self._stacked(self._places.next_row, self._places.span * self._places.has_next)
 
     @cached_property
     def _terminations(self) -> np.ndarray:
@@ -123,14 +135,10 @@ class Bundle:
         flags.put(read, Rows(self.pool[path], places.block.take(read), rows).gather())
         return flags
 
-    def _window(self, path: str, places: Places) -> np.ndarray:
-        """[..., longest span]: a field over the steps that are summed, then zeros."""
-        return Rows(self.pool[path], places.block, places.row, places.span, int(places.span.max())).gather()
-
-    def _stacked(self, path: str, newest: np.ndarray, ahead: np.ndarray | int) -> Rows:
-        """The states that lead up to the one `ahead` steps on, which lies in row `newest`."""
+    def _stacked(self, newest: np.ndarray, ahead: np.ndarray | int) -> np.ndarray:
+        """The rows of the states that lead up to the one `ahead` steps on, which lies in row `newest`."""
         places, back = self._places, np.arange(self.options.frame_stack or 1)[::-1]
         rows = (places.row - self.step)[..., None] + np.maximum((self.step + ahead)[..., None] - back, 0)
         rows[..., -1] = newest
         rows[self.step < 0] = -1
-        return Rows(self.pool[path], places.block[..., None].repeat(len(back), axis=-1), rows)
+        return rows

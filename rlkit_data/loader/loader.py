@@ -21,6 +21,7 @@ from rlkit_data.loader.order.items import Items
 from rlkit_data.loader.plan import BatchPlan
 from rlkit_data.loader.prefetch import Prefetcher
 from rlkit_data.store.view import View
+from rlkit_schemas import FieldSpec
 
 _BUNDLE_STEPS = 1 << 17
 _BUNDLE_BATCHES = 256
@@ -29,10 +30,17 @@ _BUNDLE_BATCHES = 256
 class Loader:
     """One pass is one epoch, and each pass has a new order. With `replacement` a pass never ends."""
 
-    def __init__(self, view: View, checksum: str, items: Items, options: LoaderOptions) -> None:
+    def __init__(
+        self,
+        view: View,
+        checksum: str,
+        items: Items,
+        options: LoaderOptions,
+        assumed: Mapping[str, FieldSpec] | None = None,
+    ) -> None:
         self.options = options
         layout = Layout(view)
-        self._plan = BatchPlan(view, items, options)
+        self._plan = BatchPlan(view, items, options, assumed or {})
         self._pools = Pools(layout, self._plan.specs, options.gamma)
         self._delivery = _delivery(options)
         rank, world_size = options.share()
@@ -161,17 +169,17 @@ class Loader:
             pools = self._pools.stream(((window, order.blocks(window)) for window in windows), decoders)
         for window, pool in pools:
             skipped = max(0, seen - window.first_batch) if window.epoch == epoch else 0
-            for packed in _bundles(order, window, skipped):
+            for packed in _bundles(order, window, skipped, self.options.frame_stack or 1):
                 yield from self._delivery.tasks(
                     Bundle(self._plan, order.layout.table, pool, packed).contents()
                 )
             del pool  # Else it would outlive the start of the window after the next.
 
 
-def _bundles(order: Order, window: Window, skipped: int) -> Iterator[np.ndarray]:
+def _bundles(order: Order, window: Window, skipped: int, frames: int) -> Iterator[np.ndarray]:
     """A window's items from batch `skipped` on, as [batches, B] arrays."""
     packed, sizes = order.arrange(window), window.sizes
-    most = min(_BUNDLE_BATCHES, max(1, _BUNDLE_STEPS // (order.batch_size * order.items.length)))
+    most = min(_BUNDLE_BATCHES, max(1, _BUNDLE_STEPS // (order.batch_size * order.items.length * frames)))
     if order.items.kind == "episodes":
         most = 1  # Each batch has a length of its own.
     changes = np.flatnonzero(np.diff(sizes)) + 1

@@ -13,7 +13,7 @@ def small_blocks(monkeypatch):
 
 @pytest.fixture(scope="session")
 def episodes():
-    return random_episodes(0, [1 + seed * 7 % 23 for seed in range(60)], masks=True)
+    return random_episodes(0, [1 + seed * 7 % 23 for seed in range(60)])
 
 
 @pytest.fixture(scope="session")

@@ -1,64 +1,71 @@
-"""What the loaders must give, worked out step by step from plain episodes."""
+"""What the loaders must give, worked out step by step from episodes. It shares no code with them."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from rlkit_data import build_episode
 
-def random_episodes(seed, lengths, masks=False, early_ends=False):
+WHERE_ABSENT = {"action_masks": True, "action_known": True, "mask_exact": False}
+SUMMED = ("rewards", "discounts", "returns_to_go")
+
+
+def random_episodes(seed, lengths):
     rng = np.random.default_rng(seed)
     episodes = []
     for length in lengths:
-        terminations = rng.random(length) < (0.2 if early_ends else 0)
-        terminations[-1] = rng.random() < 0.5
         rows = length + rng.integers(2)  # One more is a final state.
         episode = {
             "states": {"grid": rng.integers(2, size=(rows, 2, 40)) / 3, "x": rng.normal(size=rows)},
             "actions": rng.integers(3, size=length),
             "rewards": rng.normal(size=length),
-            "terminations": terminations,
-            "truncations": (np.arange(length) == length - 1) & ~terminations,
+            "terminations": (np.arange(length) == length - 1) & (rng.random() < 0.5),
         }
-        if masks and rng.random() < 0.8:
+        if rng.random() < 0.8:
             episode["action_masks"] = rng.random((length, 3)) < 0.5
-        episodes.append(episode)
+        episodes.append(build_episode(episode))
     return episodes
 
 
-def transition(episode, t, n_step=1, gamma=0.99, frame_stack=None):
-    length, logged = len(episode["actions"]), len(episode["states"]["x"])
+def leaves(value, path=()):
+    """Nested dicts as {(key, key, ...): leaf}."""
+    if not isinstance(value, Mapping):
+        return {path: value}
+    return {key: leaf for name, part in value.items() for key, leaf in leaves(part, (*path, name)).items()}
+
+
+def transition(episode, t, absent=None, n_step=1, gamma=0.99, frame_stack=None):
+    """Every key that a batch can have at step t, as `leaves`. `absent` has a row for each absent field."""
+    length, rewards, terminations = len(episode["actions"]), episode["rewards"], episode["terminations"]
+    logged = length + (episode.final_state is not None)
     k = 1
-    while k < n_step and t + k < length and not episode["terminations"][t + k - 1]:
-        if t + k + 1 >= logged and not episode["terminations"][-1]:
+    while k < n_step and t + k < length and not terminations[t + k - 1]:
+        if t + k + 1 >= logged and not terminations[-1]:
             break  # One more step would lead to a state that was not logged.
         k += 1
     last, has_next = t + k - 1, t + k < logged
     following = t + k if has_next else t
-    masks = [*episode.get("action_masks", np.ones((length, 3), bool)), np.ones(3, bool)]
 
-    def state(step):
-        frames = [max(0, step - back) for back in reversed(range(frame_stack))] if frame_stack else step
-        return {key: rows[frames] for key, rows in episode["states"].items()}
-
-    to_go, discount = 0, 1
-    for i in range(t, length):
-        to_go, discount = to_go + discount * episode["rewards"][i], discount * gamma
-        if episode["terminations"][i]:
-            break
-    return {
-        "states": state(t),
-        "next_states": state(following),
-        "actions": episode["actions"][t],
-        "teacher_actions": episode["actions"][t],
-        "rewards": sum(gamma**i * episode["rewards"][t + i] for i in range(k)),
-        "terminations": episode["terminations"][last],
-        "truncations": episode["truncations"][last],
-        "dones": episode["terminations"][last] or episode["truncations"][last],
-        "discounts": 0 if episode["terminations"][last] else gamma**k,
-        "has_next": has_next,
-        "action_masks": masks[t],
-        "next_action_masks": masks[following],
-        "returns_to_go": to_go,
-        "step": t,
+    fields = leaves({**{name: [row] * length for name, row in (absent or {}).items()}, **episode})
+    row = {path: steps[t] for path, steps in fields.items()}
+    for path, steps in leaves(episode["states"]).items():
+        states = [*steps, *([leaves(episode.final_state)[path]] if logged > length else [])]
+        for name, step in (("states", t), ("next_states", following)):
+            frames = [states[max(0, step - back)] for back in reversed(range(frame_stack or 1))]
+            row[name, *path] = np.stack(frames) if frame_stack else frames[0]
+    if masks := list(fields.get(("action_masks",), [])):
+        row["next_action_masks",] = [*masks, np.ones_like(masks[0])][following]
+    if "following_actions" not in episode:
+        row["following_actions",] = episode["actions"][t + k if t + k < length else t]
+    end = next(i for i in range(t, length) if episode["dones"][i])
+    worked_out = {
+        "rewards": rewards.dtype.type(sum(gamma**i * float(rewards[t + i]) for i in range(k))),
+        "returns_to_go": np.float32(sum(gamma**i * float(rewards[t + i]) for i in range(end + 1 - t))),
+        "discounts": np.float32(0 if terminations[last] else gamma**k),
+        "has_next": np.bool_(has_next),
+        **{name: episode[name][last] for name in ("terminations", "truncations", "dones")},
     }
+    return row | leaves(worked_out)
 
 
 def kept_steps(episodes, keep):
@@ -67,18 +74,39 @@ def kept_steps(episodes, keep):
         for number, episode in enumerate(episodes)
         for t in range(len(episode["actions"]))
         if keep == "all"
-        or t + 1 < len(episode["states"]["x"])
+        or t + 1 < len(episode["actions"])
+        or episode.final_state is not None
         or (keep == "learnable" and episode["terminations"][t])
     ]
 
 
-def assert_row(batch, index, expected):
-    for key, values in batch.items():
-        if isinstance(values, dict):
-            for part, rows in values.items():
-                np.testing.assert_array_equal(rows[index], expected[key][part], err_msg=key, strict=True)
-        elif key not in ("episode", "masks"):
-            np.testing.assert_allclose(values[index], expected[key], rtol=1e-6, atol=1e-6, err_msg=key)
+def items(episodes, kind, keep="learnable", length=None, stride=None):
+    """The rows of an epoch in order, each as (episode, its steps). Step -1 is padding."""
+    if kind == "transitions":
+        return [(number, (t,)) for number, t in kept_steps(episodes, keep)]
+    found = []
+    for number, episode in enumerate(episodes):
+        steps = range(len(episode["actions"]))
+        if kind == "padded_episodes":
+            found.append((number, tuple(steps)))
+        elif kind == "histories":
+            found += [(number, tuple(max(t - back, -1) for back in reversed(range(length)))) for t in steps]
+        else:
+            for start in steps[:: stride or length]:
+                found.append((number, tuple(t if t in steps else -1 for t in range(start, start + length))))
+                if start + length >= len(steps):
+                    break
+    return found
+
+
+def assert_cell(path, actual, expected):
+    """Equal to the bit, but for sums, whose order of addition is free."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), path
+    if path[0] in SUMMED:
+        assert abs(actual - expected) <= 8 * np.finfo(actual.dtype).eps * max(abs(expected), 10), path
+    else:
+        assert actual.tobytes() == expected.tobytes(), (path, actual, expected)
 
 
 def steps_of(batches):

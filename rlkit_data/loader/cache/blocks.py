@@ -17,8 +17,12 @@ from rlkit_data.store.view import View
 from rlkit_schemas import FieldSpec
 
 BLOCK_BYTES = 16 << 20  # Of the widest field. Smaller blocks mix better; each costs a few reads.
-RETURNS_TO_GO = "returns_to_go"  # The one piece that is worked out rather than stored, from:
-_RETURN_FIELDS = ("rewards", "terminations", "truncations")
+RETURNS_TO_GO = "returns_to_go"
+WIDE_REWARDS = "%rewards"  # In the one dtype that `n_step` sums in. No field's path can be this.
+DERIVED = {RETURNS_TO_GO: FieldSpec("float32"), WIDE_REWARDS: FieldSpec("float64")}
+"""The pieces that are worked out rather than stored."""
+
+_DERIVED_FROM = {RETURNS_TO_GO: ("rewards", "terminations", "truncations"), WIDE_REWARDS: ("rewards",)}
 
 
 @dataclass(frozen=True)
@@ -48,20 +52,21 @@ class Block:
 
     def identity(self, path: str, spec: FieldSpec, gamma: float) -> str:
         """All that `piece` depends on, so that views, revisions and overlays share what is cached."""
-        segment, derived = self.segment, path == RETURNS_TO_GO
-        names = _RETURN_FIELDS if derived else [path]
+        segment, names = self.segment, _DERIVED_FROM.get(path, (path,))
         arrays = [segment.fields[name].array for name in names if name in segment.fields]
         arrays += [segment.final_states[path]] if path in segment.final_states else []
         content = [shard.sha256 for array in arrays for shard in array.shards]
-        return f"{path} {spec} {content} {self.rows} {self.final_rows} {derived and gamma}"
+        return f"{path} {spec} {content} {self.rows} {self.final_rows} {path == RETURNS_TO_GO and gamma}"
 
     def piece(self, path: str, spec: FieldSpec, gamma: float) -> Piece:
         segment = self.segment
-        if path == RETURNS_TO_GO:
-            rewards, *ends = (
-                segment.reader.rows(segment.fields[n].array, *self.rows) for n in _RETURN_FIELDS
+        if path in DERIVED:
+            values, *ends = (
+                segment.reader.rows(segment.fields[name].array, *self.rows) for name in _DERIVED_FROM[path]
             )
-            return narrow(returns.monte_carlo(rewards, ends[0], ends[1], gamma).astype(spec.dtype))
+            if path == RETURNS_TO_GO:
+                values = returns.monte_carlo(values, ends[0], ends[1], gamma)
+            return narrow(values.astype(spec.dtype))
         if path not in segment.fields:
             return constant(np.full(spec.shape, ABSENT_FILL.get(path, 0), spec.dtype))
         with_finals = path in segment.final_states or path == "action_masks"

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlkit_data.loader.buffers import aligned_bytes
 from rlkit_data.loader.cache.narrowing import Piece, Recipe, lookup_table
-from rlkit_data.loader.kernels import gather, streaming_stores
+from rlkit_data.loader.kernels import gather, streaming_stores, windows
 from rlkit_data.loader.kernels.intrinsics import LINE
 from rlkit_data.loader.kernels.lanes import PLAIN, SPLIT
 from rlkit_schemas import FieldSpec
@@ -51,14 +51,17 @@ class Column:
 
     def gather(self, blocks: np.ndarray, rows: Sequence[np.ndarray], out: np.ndarray) -> None:
         """Fill C-contiguous `out`, [K, N, ...], with the true rows. `blocks` and each of K `rows` are [N]."""
-        target = out.reshape(-1).view(np.uint8)
+        target = self._bytes(out, len(rows) * len(blocks))
         if self._may_stream and len(target) >= _LARGE_BATCH_BYTES and target.ctypes.data % LINE == 0:
             scratch = aligned_bytes(2 * LINE)
             streaming_stores.long_rows(
                 self._places, self._lanes, blocks, np.stack(rows), target, self._zeros, scratch
             )
         elif self.plain:
-            gather.plain_rows(self._places, blocks, (rows[0], rows[-1]), target, self.row_bytes)
+            size = len(blocks) * self.row_bytes
+            for k in range(0, len(rows), 2):
+                pair, part = rows[k : k + 2], target[k * size : (k + 2) * size]
+                gather.plain_rows(self._places, blocks, (pair[0], pair[-1]), part, self.row_bytes)
         else:
             gather.narrow_rows(self._places, self._lanes, blocks, np.stack(rows), target, self.row_bytes)
 
@@ -72,3 +75,18 @@ class Column:
     def gather_codes(self, blocks: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
         """Fill uint8 `out`, [N, at least narrow_bytes], with the rows as they are stored."""
         gather.codes(self._places, blocks, rows, out)
+
+    def until_set(self, blocks: np.ndarray, rows: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """Of a column of flags: each run of `spans` rows, cut off after its first that is set. All [N]."""
+        return windows.until_set(self._places, blocks, rows, spans)
+
+    def sums(
+        self, blocks: np.ndarray, rows: np.ndarray, spans: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Of a column of float64: the weighted sum of each run of `spans` rows. All [N] but `weights`."""
+        return windows.sums(self._places, blocks, rows, spans, weights)
+
+    def _bytes(self, out: np.ndarray, rows: int) -> np.ndarray:
+        # Any other size would leave memory unwritten, or overwrite what is not ours.
+        assert out.flags.c_contiguous and out.nbytes == rows * self.row_bytes
+        return out.reshape(-1).view(np.uint8)

@@ -3,7 +3,7 @@
 All kernels take a column's tables and check nothing:
     places: [blocks, 4]: a piece's address, its bytes a row, and its range in `lanes`.
     lanes: [lanes, 5]: kind, narrow bytes, wide bytes, bytes a lookup, the table's address.
-    blocks, rows: [N] and [K, N], K being 1 or 2. Each pair is read together, so that a state and the next
+    blocks, rows: [N] and [K, N]. The K rows of a place are read together, so that a state and the next
         cost one miss in memory. Row -1 is padding, and gives zeros.
     out: uint8, K * N rows of `size` bytes.
 """
@@ -22,7 +22,7 @@ _AHEAD = 48  # rows; enough to cover a read from main memory
 
 @compiled(nogil=True)
 def plain_rows(places: np.ndarray, blocks: np.ndarray, rows: Pair, out: np.ndarray, size: int) -> None:
-    """Takes the first and the last of the K rows apart, as stacking them costs a tenth of gathering them."""
+    """K is 1 or 2, as `out` has room. The two come apart, as stacking costs a tenth of gathering them."""
     # A copy of literal size is a few moves and no call, and two of them that overlap cover a range of sizes.
     if size == 1:
         _copy_rows(places, blocks, rows, out, 1, 1)

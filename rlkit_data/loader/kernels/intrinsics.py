@@ -102,6 +102,17 @@ byte_at, pair_at = _unsigned_at(8), _unsigned_at(16)
 
 
 @intrinsic
+def float_at(typing: Any, address: Any) -> Any:
+    """A float64, at any alignment."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.DoubleType()
+        return builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1, typ=kind)
+
+    return types.float64(types.intp), generate
+
+
+@intrinsic
 def store_word(typing: Any, address: Any, word: Any) -> Any:
     """Eight bytes, at any alignment."""
 
