@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import math
+import os
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
@@ -98,16 +100,21 @@ class Loader:
             self._epoch, self._batches_seen = self._epoch + 1, 0
         self._begun = True
         epoch, seen, batches = self._epoch, self._batches_seen, len(order.sizes)
-        if not batches:
-            return
-        with contextlib.ExitStack() as stack:
-            for results in self._start(order, epoch, seen, stack):
-                for batch in results:
-                    seen += 1
-                    if seen == batches:
-                        epoch, seen = epoch + 1, 0
-                    self._epoch, self._batches_seen = epoch, seen
-                    yield self._delivery.receive(batch)
+        last_epoch = math.inf if order.endless else epoch
+        while batches and epoch <= last_epoch:
+            process = os.getpid()
+            with contextlib.ExitStack() as stack:
+                for results in self._start(order, epoch, seen, stack):
+                    for batch in map(self._delivery.receive, results):
+                        seen += 1
+                        if seen == batches:
+                            epoch, seen = epoch + 1, 0
+                        self._epoch, self._batches_seen = epoch, seen
+                        yield batch
+                    if os.getpid() != process:
+                        break  # A forked child has none of the workers, so it goes on with new ones.
+                else:
+                    return
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON data. It counts the batches handed out, not those prefetched."""

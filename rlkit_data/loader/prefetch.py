@@ -7,6 +7,8 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
+from rlkit_data.system.forks import no_fork
+
 T = TypeVar("T")
 _DONE = object()
 
@@ -58,10 +60,11 @@ def _work(
 ) -> None:
     while permits.get() is None and not stopped.is_set():
         try:
-            with lock:
-                number = next(numbers)
-                task = next(tasks, None)
-            results.put((number, _DONE if task is None else task(), None))
+            with no_fork():
+                with lock:
+                    number = next(numbers)
+                    task = next(tasks, None)
+                results.put((number, _DONE if task is None else task(), None))
         except BaseException as error:
             results.put((number, None, error))
         task = None  # It holds its batch, whose memory could be used again.

@@ -19,6 +19,7 @@ from rlkit_data.loader.cache.column import Column
 from rlkit_data.loader.cache.narrowing import Piece
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.cache import Cache
+from rlkit_data.system.forks import no_fork
 from rlkit_schemas import FieldSpec
 
 T = TypeVar("T")
@@ -90,7 +91,7 @@ class Pools:
         is_whole = len(blocks) == len(self._layout.blocks)  # Too large for a small cache, yet one window.
         if is_whole and self._whole is not None:
             return self.whole
-        decoded = (executor.map if executor else map)(self._decode, blocks)
+        decoded = executor.map(no_fork()(self._decode), blocks) if executor else map(self._decode, blocks)
 
         def finish() -> Pool:
             pool = self._pool(dict(zip(blocks, decoded, strict=True)))
@@ -126,6 +127,7 @@ class Pools:
             executor.shutdown(cancel_futures=True)
         return pieces
 
+    @no_fork()
     def _cached(self, numbers: Sequence[int]) -> dict[int, dict[str, Piece]]:
         blocks = [self._layout.blocks[number] for number in numbers]
 
