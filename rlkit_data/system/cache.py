@@ -24,6 +24,10 @@ DEFAULT_CAP = 20 * 10**9
 _CHECKSUM_BYTES = 16
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _ABANDONED_SECONDS = 3600
+_OURS = re.compile(r"[0-9a-f]{32}\.(entry|draft)")
+# The share of the cap that is freed at a time, and then written unmeasured. More would mean fewer scans of
+# the folder, but each further process that writes may pass the cap by as much.
+_HEADROOM = 0.02
 
 
 class Cache:
@@ -86,23 +90,24 @@ class Cache:
         if self._room >= 0:
             return
         entries = []
-        for path in self.folder.iterdir():
-            if not re.fullmatch(r"[0-9a-f]{32}\.(entry|draft)", path.name):
-                continue  # The folder may hold the user's own files too.
-            with contextlib.suppress(FileNotFoundError):
-                stat = path.stat()
-                if path.suffix == ".entry":
-                    entries.append((stat.st_mtime, stat.st_size, path))
-                elif stat.st_mtime < time.time() - _ABANDONED_SECONDS:
-                    path.unlink()
-        free = self.cap - size - sum(used for _, used, _ in entries)
+        with os.scandir(self.folder) as files:
+            for file in files:
+                if not _OURS.fullmatch(file.name):
+                    continue  # The folder may hold the user's own files too.
+                with contextlib.suppress(FileNotFoundError):
+                    stat = file.stat()
+                    if file.name.endswith(".entry"):
+                        entries.append((stat.st_mtime, stat.st_size, file.path))
+                    elif stat.st_mtime < time.time() - _ABANDONED_SECONDS:
+                        Path(file).unlink()
+        free, headroom = self.cap - size - sum(used for _, used, _ in entries), int(self.cap * _HEADROOM)
         for _, used, path in sorted(entries):
-            if free >= 0:
+            if free >= headroom:
                 break
             with contextlib.suppress(OSError):  # Whoever has it mapped keeps its content.
-                path.unlink()
+                Path(path).unlink()
             free += used
-        self._room = min(free, self.cap // 100)
+        self._room = min(free, headroom)
 
 
 def _parse_size(text: str) -> int:

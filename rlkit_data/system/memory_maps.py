@@ -13,14 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-_WORTH_MAPPING = 1 << 16  # Smaller files are read, as the number of maps is limited too.
+_WORTH_MAPPING = 1 << 16  # Smaller files are read, as the number of maps is limited too...
+_MOST_MAPS = 50_000  # ...on Linux to 65,530 by default, after which even malloc fails.
+_maps: "weakref.WeakSet[_Map]" = weakref.WeakSet()
 
 
 def map_file(path: Path) -> np.ndarray:
     """The file's bytes as a read-only array."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
-        if size < _WORTH_MAPPING:
+        if size < _WORTH_MAPPING or len(_maps) >= _MOST_MAPS:
             return np.frombuffer(file.read(), np.uint8)
         if os.name != "posix":
             return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
@@ -38,6 +40,7 @@ class _Map:
     def __init__(self, address: int, size: int) -> None:
         self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
         weakref.finalize(self, _libc().munmap, address, size).atexit = False  # Threads may still be reading.
+        _maps.add(self)
 
 
 @cache

@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pytest
 
 from rlkit_data import RlkitError, load_dataset, set_fields
+from rlkit_data.system import memory_maps
 from rlkit_data.system.cache import Cache
 from tests.episodes import assert_same, flip_byte, make_episode, write
 from tests.running import ROOT
@@ -107,6 +109,30 @@ def test_the_least_recently_used_entries_go_and_other_files_stay(cache, monkeypa
     store.put("e", [bytes(4000)])
     assert [key for key in "abcde" if store.get(key) is not None] == ["a", "c", "d"]
     assert (cache / "mine.txt").exists()
+
+
+def test_a_full_cache_is_not_scanned_for_each_entry(cache, monkeypatch):
+    monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", "100 kB")
+    store, scans, scan = Cache(), [], os.scandir
+    for number in range(1000):
+        store.put(f"old {number}", [bytes(84)])
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda folder: scans.append(folder) or scan(folder))
+        for number in range(200):
+            store.put(f"new {number}", [bytes(84)])
+    assert 0 < len(scans) <= 10 and store.get("new 0") is not None
+    assert 97_000 < sum(path.stat().st_size for path in cache.iterdir()) <= 100_000
+
+
+def test_entries_beyond_the_limit_on_maps_are_read(large, cache, monkeypatch):
+    def maps():
+        return len([found for found in psutil.Process().memory_maps(False) if str(cache) in found.path])
+
+    first, second = large.transitions(64), large.transitions(64)
+    expected, mapped = list(first), maps()
+    monkeypatch.setattr(memory_maps, "_MOST_MAPS", 1)
+    assert_same(list(second), expected)
+    assert maps() == mapped > 0
 
 
 @pytest.fixture
