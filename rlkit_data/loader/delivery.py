@@ -1,6 +1,7 @@
 """Finishing batches: gathering their rows, and handing them over as NumPy arrays."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -23,10 +24,10 @@ class Delivery:
 
     def __init__(self, transform: Callable[[Batch], Any] | None) -> None:
         self._transform = transform
-        self._buffers = Buffers()
+        self._buffers: defaultdict[str, Buffers] = defaultdict(Buffers)  # Each keeps only a few spares.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Delivery, (self._transform,)
+        return type(self), (self._transform,)
 
     def tasks(self, contents: Mapping[str, np.ndarray | Rows]) -> Iterator[Task]:
         """Work for the workers, which gives a bundle's batches in order."""
@@ -49,16 +50,17 @@ class Delivery:
             else:
                 values[path] = self._from_array(value[chosen])
         for gathers in by_column.values():
-            values.update(zip(gathers, self._from_rows(list(gathers.values())), strict=True))
+            values.update(zip(gathers, self._from_rows(gathers), strict=True))
         rows = zip(*map(self._unbind, values.values()), strict=True)
         batches: list[Batch] = list(map(dict, map(zip, repeat(tuple(values)), rows)))
         if "/" in (text := "".join(values)) or "%" in text:
             batches = list(map(nest, batches))
         return batches if self._transform is None else list(map(self._transform, batches))
 
-    def _from_rows(self, gathers: Sequence[Rows]) -> Iterable[Any]:
-        out = self._buffers.empty((len(gathers), *gathers[0].shape), gathers[0].column.dtype)
-        return map(self._from_array, gather_together(gathers, out))
+    def _from_rows(self, gathers: Mapping[str, Rows]) -> Iterable[Any]:
+        path, first = next(iter(gathers.items()))
+        out = self._buffers[path].empty((len(gathers), *first.shape), first.column.dtype)
+        return map(self._from_array, gather_together(list(gathers.values()), out))
 
     def _from_array(self, array: np.ndarray) -> Any:
         return array

@@ -1,7 +1,9 @@
 """Batches as torch tensors, on the CPU or on an accelerator."""
 
+import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +23,17 @@ else:
     torch = require("torch", "train")
 
 _MOST_MAP_BYTES = 256 << 20  # of device memory for one column's `Widener`
+_SINGLE_PRECISION = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
+
+Transform = Callable[[Batch], Any] | None
 
 
-def delivery_to(device: Any, transform: Callable[[Batch], Any] | None) -> Delivery:
+def delivery_to(device: Any, transform: Transform) -> Delivery:
     device = torch.device(device)
+    if device.type == "cpu":
+        return TensorDelivery(transform)
     if device.type != "cuda":
-        return TensorDelivery(device, transform)
+        return CopyDelivery(device, transform)
     if not torch.cuda.is_available():
         raise RlkitError(f"device is '{device}', but torch finds no CUDA GPU. Use device='cpu'.")
     # Workers are threads, and each has a current device of its own.
@@ -37,28 +44,70 @@ def delivery_to(device: Any, transform: Callable[[Batch], Any] | None) -> Delive
 class TensorDelivery(Delivery):
     """On the CPU, tensors share the memory that was gathered into."""
 
-    def __init__(self, device: torch.device, transform: Callable[[Batch], Any] | None) -> None:
-        super().__init__(transform)
-        self._device = device
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._device, self._transform)
-
     def _from_array(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._device)
+        return torch.from_numpy(array)
 
     def _unbind(self, batches: Any) -> Iterable[torch.Tensor]:
-        # Views of one tensor share a version counter, so changing one batch would upset autograd on another.
-        return [batch.data for batch in batches.unbind()]
+        return _unbind(batches)
 
 
-class NarrowDelivery(TensorDelivery):
+class DeviceDelivery(Delivery, ABC):
+    """On an accelerator the transform runs in the caller's thread, and so on the caller's stream.
+
+    In a worker it could read a tensor of the caller's while a training step writes it, and what it returned,
+    in any kind of container, would be memory of the worker's stream.
+    """
+
+    def __init__(self, device: torch.device, transform: Transform) -> None:
+        super().__init__(None)
+        self._device, self._callers_transform = device, transform
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._device, self._callers_transform)
+
+    def receive(self, batch: Batch) -> Any:
+        batch = self._taken_over(batch)
+        return batch if self._callers_transform is None else self._callers_transform(batch)
+
+    def _taken_over(self, batch: Batch) -> Batch:
+        return {
+            key: self._taken_over(value) if isinstance(value, dict) else self._take_over(key, value)
+            for key, value in batch.items()
+        }
+
+    @abstractmethod
+    def _take_over(self, key: str, value: Any) -> torch.Tensor: ...
+
+
+class CopyDelivery(DeviceDelivery):
+    """For any device but CUDA. Workers gather arrays, and only the caller's thread touches the device."""
+
+    def __init__(self, device: torch.device, transform: Transform) -> None:
+        super().__init__(device, transform)
+        self._casts = {} if _has_float64(device) else _SINGLE_PRECISION
+        self._announced: set[str] = set()
+
+    def _take_over(self, key: str, value: np.ndarray) -> torch.Tensor:
+        if value.dtype in self._casts:
+            given, value = value.dtype, value.astype(self._casts[value.dtype])
+            if key not in self._announced:
+                self._announced.add(key)
+                warnings.warn(
+                    f"Device '{self._device}' has no {given}, so '{key}' comes as {value.dtype}. "
+                    "Use device='cpu' to keep its precision.",
+                    stacklevel=1,
+                )
+        return torch.from_numpy(value).to(self._device)
+
+
+class NarrowDelivery(DeviceDelivery):
     """Sends narrowed bytes from pinned memory and widens them on the device.
 
     On CUDA that happens on a stream of its own, which the worker waits for, so it overlaps the training step.
+    That stream reads nothing that another has written.
     """
 
-    def __init__(self, device: torch.device, transform: Callable[[Batch], Any] | None) -> None:
+    def __init__(self, device: torch.device, transform: Transform) -> None:
         super().__init__(device, transform)
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._wideners: weakref.WeakKeyDictionary[Column, Widener] = weakref.WeakKeyDictionary()
@@ -66,14 +115,11 @@ class NarrowDelivery(TensorDelivery):
     def tasks(self, contents: Mapping[str, np.ndarray | Rows]) -> Iterator[Task]:
         return (partial(self._run, task) for task in super().tasks(contents))
 
-    def receive(self, batch: Any) -> Any:
+    def _take_over(self, key: str, value: torch.Tensor) -> torch.Tensor:
         """Keeps the allocator from reusing a batch's memory while the caller's stream still reads it."""
-        if isinstance(batch, torch.Tensor) and batch.is_cuda:
-            batch.record_stream(torch.cuda.current_stream(batch.device))
-        elif isinstance(batch, dict | list | tuple):
-            for value in batch.values() if isinstance(batch, dict) else batch:
-                self.receive(value)
-        return batch
+        if self._stream is not None:
+            value.record_stream(torch.cuda.current_stream(self._device))
+        return value
 
     def _run(self, task: Task) -> list[Batch]:
         if self._stream is None:
@@ -83,8 +129,11 @@ class NarrowDelivery(TensorDelivery):
         self._stream.synchronize()
         return batches
 
-    def _from_rows(self, gathers: Sequence[Rows]) -> Iterable[torch.Tensor]:
-        return [self._sent(rows.one_by_one()) for rows in gathers]
+    def _unbind(self, batches: Any) -> Iterable[torch.Tensor]:
+        return _unbind(batches)
+
+    def _from_rows(self, gathers: Mapping[str, Rows]) -> Iterable[torch.Tensor]:
+        return [self._sent(rows.one_by_one()) for rows in gathers.values()]
 
     def _sent(self, rows: Rows) -> torch.Tensor:
         column = rows.column
@@ -153,6 +202,21 @@ class Widener:
             self._starts[key] = sum(map(len, self._tables))
             self._tables.append(lookup_table(*key))
         return self._starts[key]
+
+
+def _unbind(batches: torch.Tensor) -> list[torch.Tensor]:
+    # Views of one tensor share a version counter, so changing one batch would upset autograd on another.
+    return [batch.data for batch in batches.unbind()]
+
+
+def _has_float64(device: torch.device) -> bool:
+    try:
+        torch.empty(0, dtype=torch.float64, device=device)
+    except TypeError:  # As Apple's MPS answers.
+        return False
+    except (RuntimeError, AssertionError, ImportError):
+        raise RlkitError(f"device is '{device}', but torch finds no such device. Use device='cpu'.") from None
+    return True
 
 
 def _torch_dtype(dtype: np.dtype) -> torch.dtype:

@@ -23,8 +23,8 @@ class LoaderOptions:
         frame_stack: give states as [..., k, *shape], oldest first, repeating an episode's first state.
         replacement: draw independently and without end.
         weights: one for each episode or each step of the dataset. Implies `replacement`.
-        transform: applied to each finished batch, in the workers.
-        device: "cpu" or "cuda" for torch tensors; None for NumPy arrays.
+        transform: applied to each finished batch: by the workers, or on an accelerator by the caller.
+        device: a torch device, such as "cpu" or "cuda", for tensors; None for NumPy arrays.
         num_workers: threads that prepare batches; 0 prepares them when they are asked for.
         prefetch_factor: how far each worker runs ahead.
         rank, world_size: this process's share of each epoch. By default from torch.distributed.

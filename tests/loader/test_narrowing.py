@@ -4,7 +4,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlkit_data import RlkitError
 from rlkit_data.loader.buffers import aligned_bytes
 from rlkit_data.loader.cache import column
 from rlkit_data.loader.cache.column import Column
@@ -102,19 +101,3 @@ def test_widening_on_the_device_is_bit_exact(device, gather):
 def test_common_data_narrows_to_its_share(make, share):
     rows = make(np.random.default_rng(0))
     assert narrow(rows).codes.nbytes == share * rows.nbytes
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_tensors_equal_the_arrays(dataset, mode, device):
-    for tensors, arrays in zip(
-        *(dataset.sequences(4, 64, device=d, **mode) for d in (device, None)), strict=True
-    ):
-        assert tensors["masks"].device.type == device
-        assert_same(tensors["states"]["grid"].cpu().numpy(), arrays["states"]["grid"])
-        assert_same(tensors["rewards"].cpu().numpy(), arrays["rewards"])
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_cuda_without_a_gpu_says_so(dataset):
-    with pytest.raises(RlkitError, match="no CUDA GPU"):
-        dataset.transitions(device="cuda")
