@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from rlkit_data.loader.loader import Loader
     from rlkit_data.recording import record
     from rlkit_data.report.page import write_report
-    from rlkit_data.store.maintenance import compact, gc
+    from rlkit_data.store.compaction import compact
+    from rlkit_data.store.garbage import gc
     from rlkit_data.store.overlay import set_fields
     from rlkit_data.store.verification import verify
     from rlkit_data.store.writer import DatasetWriter
@@ -64,7 +65,8 @@ __getattr__, __dir__ = lazy_names(
         "recording": ["record"],
         "report.page": ["write_report"],
         "returns": [],
-        "store.maintenance": ["compact", "gc"],
+        "store.compaction": ["compact"],
+        "store.garbage": ["gc"],
         "dataset.merging": ["merge"],
         "store.overlay": ["set_fields"],
         "store.verification": ["verify"],

@@ -36,6 +36,10 @@ class StorageError(RlkitError, OSError):
     """The disk or the remote store refused a read or a write."""
 
 
+class UnknownCommitError(StorageError):
+    """The storage failed during a commit, and cannot tell yet whether it landed."""
+
+
 class UnreachableError(StorageError):
     """The hub did not answer."""
 

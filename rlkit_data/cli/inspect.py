@@ -82,15 +82,18 @@ def check(dataset: str, revision: int | None, strict: bool, as_json: bool) -> No
 @json_option
 def log(dataset: str, as_json: bool) -> None:
     """List the revisions, newest first, with what each added and rejected."""
-    from rlkit_data.store.manifest import existing_revisions, read_manifest
+    from rlkit_data.store.manifest import despite_expiry, existing_revisions, read_manifest
     from rlkit_data.store.storage import open_storage
 
     storage = open_storage(dataset)
-    entries: list[dict[str, Any]] = []
-    for number in reversed(existing_revisions(storage)):
+
+    def entry_of(number: int) -> dict[str, Any]:
         manifest = read_manifest(storage, number)
         totals = {"episodes": manifest.episodes, "steps": manifest.steps}
-        entries.append({"revision": number, "created": manifest.created} | totals | asdict(manifest.commit))
+        return {"revision": number, "created": manifest.created} | totals | asdict(manifest.commit)
+
+    existing_revisions(storage)
+    entries = despite_expiry(storage, lambda numbers: list(map(entry_of, reversed(numbers))))
     if as_json:
         return json_result({"revisions": entries})
     for entry in entries:

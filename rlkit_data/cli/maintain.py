@@ -3,7 +3,7 @@
 import click
 
 import rlkit_data
-from rlkit_data.cli.output import result
+from rlkit_data.cli.output import message, result
 from rlkit_data.system.wording import counted, size
 
 
@@ -28,3 +28,8 @@ def gc(dataset: str, keep: int | None, dry_run: bool) -> None:
         f"{counted(len(collected.revisions), 'revision')} and {counted(len(collected.segments), 'segment')}"
     )
     result(f"{dataset}: {'would delete' if dry_run else 'deleted'} {what} ({size(collected.bytes)})")
+    if collected.pins:
+        message(
+            "Kept further revisions, as a writer is committing on them. Run again later or, if that writer "
+            f"was killed, first delete {', '.join(collected.pins)}."
+        )

@@ -1,16 +1,19 @@
 """Deciding, against the latest revision, which inputs are new and which episodes they replace."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from rlkit_data.conversion.inputs import Input
+from rlkit_data.conversion.replacing import namesakes, replaced
 from rlkit_data.conversion.report import Report
 from rlkit_data.progress import progress_bar
+from rlkit_data.store.appending import UniqueIds, append, rewrite
 from rlkit_data.store.manifest import Commit, SegmentLine
 from rlkit_data.store.segment import Segment, Source
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.transaction import Draft, Transaction
+from rlkit_data.system.wording import counted
 from rlkit_schemas import Schema
 
 _MOST_REJECTED_IN_MANIFEST = 1000
@@ -26,31 +29,40 @@ class Deduplication:
     def __init__(self, settings: str, replace: bool, report: Report) -> None:
         self.settings, self.replace, self.report = settings, replace, report
         self.segments: list[Segment] = []
-        self._skipped: set[Source] = set()
-        self._beaten = self._copies = 0
-        self._namesakes: list[str] = []
+        self._skipped: set[Source] = set()  # As this run would record them.
+        self._beaten = 0
+        self._warnings: list[str] = []
+        self._opened: dict[SegmentLine, Segment] = {}
+        self._rewritten: dict[tuple[SegmentLine, frozenset[Source]], list[SegmentLine]] = {}
 
     def new_inputs(self, inputs: Sequence[Input], head: Snapshot | None) -> list[Input]:
-        known = {(source.path, source.checksum): source for source in _sources(head.segments if head else ())}
+        stored = _sources(self._open(head.segments if head else ()))
+        known = {source.file: source for source in stored}
         names = Counter([found.name for found in inputs] + [path for path, _ in known])
         doubtful = [found for found in inputs if names[found.name] > 1]
-        checksums = {}
+        sources: dict[Input, Source] = {}
         with ThreadPoolExecutor() as executor, progress_bar(len(doubtful), "comparing", " files") as bar:
             for found, checksum in zip(doubtful, executor.map(_checksum, doubtful), strict=True):
-                checksums[found] = checksum
+                if checksum:
+                    sources[found] = found.source(checksum, self.settings, self.replace)
                 bar.update()
-        new = []
+        new: list[Input] = []
+        stale: list[str] = []
         for found in inputs:
-            key = found.name, checksums.get(found, "")
-            if key[1] and key in known and self._stands(known[key]):
-                self._skipped.add(known[key])
+            source = sources.get(found)
+            if source and source.file in known and self._stands(known[source.file]):
+                self._skipped.add(source)
                 self.report.skipped += 1
-            else:
-                known[key] = Source(*key, self.settings)
-                new.append(found)
-        if stale := [source for source in self._skipped if source.settings != self.settings]:
+                stale += {known[source.file].settings} - {self.settings}
+                continue
+            if source:
+                known[source.file] = source
+            new.append(found)
+        if self.replace and head:  # If it is to be refused, then before the work.
+            replaced(stored, set(sources.values()), head.storage.url)
+        if stale:
             self.report.warnings.append(
-                f"{len(stale)} skipped files were converted with other options ({stale[0].settings}). "
+                f"{len(stale)} skipped files were converted with other options ({stale[0]}). "
                 "Pass --replace to convert them again."
             )
         return new
@@ -64,58 +76,82 @@ class Deduplication:
         message: str,
     ) -> Draft | None:
         """Called again if another writer commits first, who may have added the same files."""
-        old = head.segments if head else []
-        theirs, added = _sources(old), _sources(ours)
-        landed = {(source.path, source.checksum): source for source in theirs if self._stands(source)}
-        beaten = {source for source in added if (source.path, source.checksum) in landed}
-        wanted = self._skipped | (added - beaten) | {landed[s.path, s.checksum] for s in beaten}
-        paths = {source.path for source in wanted}
-        namesakes = {source for source in theirs - wanted if source.path in paths}
-        kept = _without(transaction, old, namesakes if self.replace else ())
-        new = _without(transaction, ours, beaten)
-        self.segments = list(map(transaction.open, new))
-        ids = {identifier for segment in self.segments for identifier in segment.table["id"]}
-        self._copies = sum(len(ids.intersection(segment.table["id"])) for segment in old)
+        old = self._open(head.segments if head else ())
+        stored, converted = _sources(old), _sources(self._open(ours))
+        standing = {source.file for source in stored if self._stands(source)}
+        beaten = {source for source in converted if source.file in standing}
+        run = converted | {source for source in self._skipped if source.file in standing}
+        gone = replaced(stored, run, transaction.storage.url) if self.replace else set()
+        kept = self._without(transaction, old, gone)
+        unique_ids = UniqueIds(transaction)
+        new = unique_ids.apply(kept, self._without(transaction, ours, beaten))
+        self.segments = self._open([transaction.open(line) for line in new])
         self._beaten, report = len(beaten), self.report
-        self._namesakes = sorted({s.path for s in namesakes} & {s.path for s in added - beaten})
-        report.files, report.episodes = len(added - beaten), sum(line.episodes for line in new)
+        self._warnings = self._advice(namesakes(stored, run), run, converted - beaten, gone)
+        if unique_ids.copies:
+            self._warnings.append(
+                f"{unique_ids.copies} of the new episodes were in the dataset already. They are there twice "
+                "now, the second time under a new id."
+            )
+        report.files, report.episodes = len(converted - beaten), sum(line.episodes for line in new)
         report.steps = sum(line.steps for line in new)
-        report.removed = sum(s.line.episodes for s in old) - sum(line.episodes for line in kept)
+        report.removed = sum(s.line.episodes for s in old) - sum(s.line.episodes for s in kept)
         if not (report.episodes or report.removed):
             return None
         rejected = report.rejected[:_MOST_REJECTED_IN_MANIFEST]
         commit = Commit("convert", message, report.episodes, report.removed, rejected)
-        return transaction.append(head, schema, [*kept, *new], commit)
+        return append(transaction, head, schema, [segment.line for segment in kept], new, commit)
 
     def conclude(self) -> None:
         self.report.skipped += self._beaten
-        if self._copies and not self.report.removed:
-            self.report.warnings.append(
-                f"{self._copies} of the new episodes were in the dataset already, and now are twice."
-            )
-        if self._namesakes and not self.replace:
-            self.report.warnings.append(
-                f"{len(self._namesakes)} files have the same name as earlier ones but other content, such as "
-                f"{self._namesakes[0]}. They were added and replace nothing; "
-                "--replace drops the earlier ones."
-            )
+        self.report.warnings += self._warnings
+
+    def _advice(
+        self, others: set[Source], run: set[Source], added: set[Source], gone: set[Source]
+    ) -> list[str]:
+        """What to say of `others`, the stored files with a name of this run's and other content."""
+        if not self.replace:
+            names = {source.path for source in others} & {source.path for source in added}
+            text = "with the name of an earlier one but other content, such as {}. Nothing was replaced; "
+            return _about(names, "Added {} " + text + "--replace drops the earlier ones.")
+        folders = {"", *(source.folder for source in run)}
+        dropped = {source.path for source in others & gone if source.folder not in folders}
+        spared = {source.path for source in others - gone}
+        return [
+            *_about(dropped, "Replaced {} from another folder, such as {}. The previous revision has them."),
+            *_about(spared, "Kept {} of the same name that may be another folder's, such as {}."),
+        ]
 
     def _stands(self, source: Source) -> bool:
         return not self.replace or source.settings == self.settings
 
+    def _open(self, segments: Sequence[Segment]) -> list[Segment]:
+        """The same, with each index read once in a run, and now: `gc` may take it after the commit."""
+        opened = [self._opened.setdefault(segment.line, segment) for segment in segments]
+        for segment in opened:
+            segment.load_index()
+        return opened
+
+    def _without(
+        self, transaction: Transaction, segments: Sequence[Segment], gone: set[Source]
+    ) -> list[Segment]:
+        lines = []
+        for segment in segments:
+            key = segment.line, frozenset(gone.intersection(segment.sources) if gone else ())
+            if key[1] and key not in self._rewritten:
+                self._rewritten[key] = rewrite(
+                    transaction, [segment.line], lambda record: None if record.source in gone else record
+                )
+            lines += self._rewritten.get(key, [segment.line])
+        return self._open([transaction.open(line) for line in lines])
+
+
+def _about(names: set[str], text: str) -> list[str]:
+    return [text.format(counted(len(names), "file"), min(names))] if names else []
+
 
 def _sources(segments: Sequence[Segment]) -> set[Source]:
     return {source for segment in segments for source in segment.sources if source is not None}
-
-
-def _without(
-    transaction: Transaction, segments: Sequence[Segment], gone: Collection[Source]
-) -> list[SegmentLine]:
-    lines = []
-    for segment in segments:
-        affected = gone and any(source in gone for source in segment.sources)
-        lines += transaction.rewrite([segment.line], lambda s: s not in gone) if affected else [segment.line]
-    return lines
 
 
 def _checksum(found: Input) -> str:

@@ -11,6 +11,7 @@ from rlkit_data.dataset.dataset import Dataset, load_dataset
 from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError, RlkitError
 from rlkit_data.progress import progress_bar
+from rlkit_data.store.appending import UniqueIds, append
 from rlkit_data.store.manifest import Commit
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment import Source
@@ -60,7 +61,7 @@ def merge(
     storage = open_storage(output, storage_options)
     if not any(inputs):
         raise RlkitError(f"There are no episodes to merge into {storage.url}. Give a dataset that has some.")
-    start = Snapshot.latest(storage)
+    start = Snapshot.latest(storage, indexes=True)
     schema = _joint_schema(inputs, start.manifest.schema if start else None, cast)
     seen = _Seen(start)
     present = copies = 0
@@ -81,7 +82,7 @@ def merge(
                     writer.add(record)
                     taken.append((record.row["id"], record.row["content_hash"], record.source))
             seen.update(taken)
-        lines = writer.finish()
+        lines, unique_ids = writer.finish(), UniqueIds(transaction)
         added = sum(line.episodes for line in lines)
 
         def draft(head: Snapshot | None) -> Draft | None:
@@ -92,9 +93,8 @@ def merge(
                     f"{storage.url}: another writer has just added the same episodes. Run again."
                 )
             commit = Commit("merge", counted(len(inputs), "dataset"), added=added)
-            return transaction.append(
-                head, schema, [*(head.manifest.segments if head else ()), *lines], commit
-            )
+            new = unique_ids.apply(head.segments if head else (), list(map(transaction.open, lines)))
+            return append(transaction, head, schema, head.manifest.segments if head else (), new, commit)
 
         manifest = transaction.commit(draft)
     return Merged(manifest.revision if manifest else None, added, present, copies)

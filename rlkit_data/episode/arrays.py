@@ -1,5 +1,6 @@
 """Turning what people log (arrays, lists, tensors, lists of dicts) into arrays with a time axis."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -94,6 +95,25 @@ def describe(value: Any) -> str:
         return f"{value.dtype} {list(value.shape)}"
     count = f" of {len(value)}" if isinstance(value, list | tuple) else ""
     return f"a {type(value).__name__}{count}"
+
+
+def equal(first: Any, second: Any) -> bool:
+    """Like `==` through any nesting of containers and arrays, and NaN equals NaN."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(
+            equal(value, second[key]) for key, value in first.items()
+        )
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        if first.shape != second.shape:
+            return False
+        if first.dtype.kind in "biufc" and second.dtype.kind in "biufc":
+            return np.array_equal(first, second, equal_nan=True)
+        return equal(first.tolist(), second.tolist())
+    if isinstance(first, list | tuple | deque) and type(first) is type(second):
+        return len(first) == len(second) and all(map(equal, first, second))
+    if any(isinstance(value, np.ndarray | list | tuple | deque) for value in (first, second)):
+        return False
+    return bool(first == second or (first != first and second != second))
 
 
 def _transposed(steps: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.episode.arrays import as_flags, as_steps, describe, step_count
+from rlkit_data.episode.arrays import as_flags, as_steps, describe, equal, step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest, root
@@ -56,6 +56,13 @@ class Episode(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.fields)
+
+    def __eq__(self, other: object) -> bool:
+        """By fields, final state and metadata, with NaN equal to NaN. A plain mapping has only fields."""
+        if isinstance(other, Episode):
+            ours, theirs = ((one.fields, one.final_state, one.metadata) for one in (self, other))
+            return equal(ours, theirs)
+        return equal(self.fields, other) if isinstance(other, Mapping) else NotImplemented
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{path}: {describe(steps)}" for path, steps in flatten(self.fields).items())

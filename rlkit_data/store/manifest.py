@@ -15,6 +15,8 @@ from rlkit_schemas.documents import violation
 
 T = TypeVar("T")
 
+_MANIFEST_NAME = re.compile(r"\d{6,}\.json")
+
 
 @dataclass(frozen=True)
 class SegmentLine:
@@ -75,8 +77,8 @@ class Manifest:
             "schema": self.schema.to_json(),
         }
         entries = [f' "{key}": {json.dumps(value)}' for key, value in content.items()]
-        lines = [asdict(line) for line in self.segments]
-        entries.append(' "segments": [\n' + ",\n".join(f"  {json.dumps(line)}" for line in lines) + "\n ]")
+        lines = (f"  {json.dumps(vars(line))}" for line in self.segments)
+        entries.append(' "segments": [\n' + ",\n".join(lines) + "\n ]")
         body = ("{\n" + ",\n".join(entries) + ",\n").encode()
         return body + _last_line(body)
 
@@ -86,9 +88,7 @@ def manifest_path(revision: int) -> str:
 
 
 def revisions(storage: Storage) -> list[int]:
-    return sorted(
-        int(name[:-5]) for name in storage.names("revisions") if re.fullmatch(r"\d{6,}\.json", name)
-    )
+    return sorted(int(name[:-5]) for name in filter(_MANIFEST_NAME.fullmatch, storage.names("revisions")))
 
 
 def gap_path(first: int, last: int) -> str:

@@ -1,11 +1,14 @@
 """Adding or replacing fields of a whole dataset without rewriting its states."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from rlkit_data.episode import Episode, build_episode
+import numpy as np
+
+from rlkit_data.episode import ACTION_FIELDS, Episode, build_episode
 from rlkit_data.episode.conforming import conform
 from rlkit_data.errors import FormatError
 from rlkit_data.progress import progress_bar
@@ -31,35 +34,51 @@ def set_fields(
 
         set_fields(path, lambda episode: {"rewards": shaped(episode), "raw_rewards": episode["rewards"]})
 
-    Episodes keep their ids, and get new returns and content hashes. Returns the new revision.
+    Episodes keep their ids, and get new returns and content hashes. If `teacher_actions` was only another
+    name for `actions`, it follows them. Returns the new revision.
     """
     storage = open_storage(path, storage_options)
     existing_revisions(storage)
     with Transaction(storage) as transaction:
-        manifest = transaction.commit(_Overlay(transaction, compute, message).draft)
+        overlay = _Overlay(transaction, compute, message)
+        manifest = transaction.commit(overlay.draft, may_give_up=True)
     assert manifest is not None
+    if overlay.is_alias and "actions" not in overlay.names:
+        warnings.warn(
+            f"{storage.url}: 'actions' equalled 'teacher_actions', and keeps its old values. To change it "
+            "too, or to be rid of this warning, return both fields.",
+            stacklevel=2,
+        )
     return manifest.revision
 
 
 class _Overlay:
+    """
+    Attributes:
+        names: the fields that are stored anew.
+        own: the schema of those fields alone, as far as they have been computed.
+        is_alias: whether the two action fields were equal so far; None unless just one is returned.
+    """
+
     def __init__(
         self, transaction: Transaction, compute: Callable[[Episode], Mapping[str, Any]], message: str
     ) -> None:
         self.transaction, self.compute, self.message = transaction, compute, message
         self.names: set[str] = set()
-        self.schema: Schema | None = None
-        self.written: dict[str, SegmentLine] = {}  # A lost race leaves only the new segments to do.
+        self.own: Schema | None = None
+        self.is_alias: bool | None = None
+        self._written: dict[SegmentLine, SegmentLine] = {}  # A lost race leaves only the new segments to do.
 
     def draft(self, head: Snapshot | None) -> Draft:
         assert head is not None
         with progress_bar(head.manifest.episodes, "setting fields", " episodes") as bar:
             for segment in head.segments:
-                if segment.line.id not in self.written:
-                    self.written[segment.line.id] = self._write(segment, head.manifest.schema)
+                if segment.line not in self._written:
+                    self._written[segment.line] = self._write(segment, head.manifest.schema)
                 bar.update(segment.line.episodes)
-        assert self.schema is not None
-        lines = [self.written[segment.line.id] for segment in head.segments]
-        return Draft(Commit("set-fields", self.message or ", ".join(sorted(self.names))), self.schema, lines)
+        commit = Commit("set-fields", self.message or ", ".join(sorted(self.names)))
+        lines = [self._written[line] for line in head.manifest.segments]
+        return Draft(commit, self._over(head.manifest.schema), lines)
 
     def _write(self, segment: Segment, schema: Schema) -> SegmentLine:
         storage, records = self.transaction.storage, []
@@ -75,6 +94,7 @@ class _Overlay:
         fields = {name: steps for name, steps in old.items() if name != "dones"}
         # Fields that `compute` does not return are not stored again, so it must not change them in place.
         new = dict(self.compute(replace(copy.deepcopy(old), schema=schema)))
+        new |= self._alias(old, new)
         self.names = self.names or set(new)
         if not new or set(new) != self.names or self.names & {"states", "dones"}:
             raise FormatError(
@@ -82,9 +102,35 @@ class _Overlay:
                 "and neither 'states' nor 'dones'."
             )
         episode = build_episode(fields | new, old.metadata, old.final_state)
-        if self.schema is None:
-            specs = conform(episode, None)[1].fields
-            kept = {path: spec for path, spec in schema.fields.items() if root(path) not in self.names}
-            self.schema = replace(schema, fields=kept | {p: s for p, s in specs.items() if p not in kept})
-        episode, self.schema = conform(episode, self.schema)
+        self.own = self.own or self._own_part(conform(episode, None)[1])
+        episode, grown = conform(episode, self._over(schema))
+        self.own = self._own_part(grown)
         return replace(episode, episode_id=old.episode_id)
+
+    def _alias(self, old: Episode, new: Mapping[str, Any]) -> dict[str, Any]:
+        """`teacher_actions`, if it follows `actions`. Advice may change alone: what was done is past."""
+        if sum(name in new for name in ACTION_FIELDS) != 1:
+            return {}
+        equal = np.array_equal(old["actions"], old["teacher_actions"])
+        if "actions" not in new:
+            self.is_alias = equal and self.is_alias is not False
+            return {}
+        if self.is_alias not in (None, equal):
+            raise FormatError(
+                "'teacher_actions' equals 'actions' in some episodes and not in others, so it is not clear "
+                "whether it should follow them. Return both fields."
+            )
+        self.is_alias = equal
+        return {"teacher_actions": new["actions"]} if equal else {}
+
+    def _own_part(self, schema: Schema) -> Schema:
+        return replace(schema, fields={p: spec for p, spec in schema.fields.items() if root(p) in self.names})
+
+    def _over(self, schema: Schema) -> Schema:
+        """`schema` with the new fields. An inferred action space is inferred anew with the actions."""
+        assert self.own is not None
+        kept = {path: spec for path, spec in schema.fields.items() if root(path) not in self.names}
+        space = schema.action_space
+        if self.names & {*ACTION_FIELDS, "action_masks", "action_known"} and space.inferred:
+            space = self.own.action_space
+        return replace(schema, fields={**kept, **self.own.fields}, action_space=space)

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import is_regular
 from rlkit_data.errors import FormatError
 from rlkit_data.store import irregular
-from rlkit_data.store.segment import Source
+from rlkit_data.store.segment import Segment, Source
 from rlkit_schemas.fields import flatten
+
+_COLUMNS = ("id", "content_hash", "length", "return", "terminated", "has_final_state")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,19 @@ class Record:
         }
         return cls(fields, final, _encoded("the metadata", dict(episode.metadata)), row, source)
 
-    @property
+    @classmethod
+    def stored(cls, segment: Segment, number: int) -> "Record":
+        """An episode as a segment holds it, to be stored again without being decoded or hashed."""
+        fields: dict[str, np.ndarray | bytes] = {}
+        for path, field in segment.fields.items():
+            if number not in field.absent:
+                rows = segment.rows(field, number)
+                fields[path] = rows if field.ends is None else rows.tobytes()
+        row = {column: segment.table[column][number] for column in _COLUMNS}
+        metadata = _encoded("the metadata", segment.metadata[number])
+        return cls(fields, segment.final_rows(number), metadata, row, segment.sources[number])
+
+    @cached_property
     def size(self) -> int:
         parts = [*self.fields.values(), *self.final_state.values(), self.metadata]
         return sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)

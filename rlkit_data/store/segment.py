@@ -34,6 +34,11 @@ class Source:
     folder: str = field(default="", compare=False)
     replacing: bool = field(default=False, compare=False)
 
+    @property
+    def file(self) -> tuple[str, str]:
+        """What makes it the same file, however it was read."""
+        return self.path, self.checksum
+
 
 @dataclass(frozen=True)
 class StoredField:
@@ -78,8 +83,14 @@ class Segment:
         listed = self.index["files"].items()
         return {path: StoredFile(f"segments/{path}", file["bytes"], file["sha256"]) for path, file in listed}
 
+    @property
+    def folders(self) -> set[str]:
+        """Its own, and for an overlay those of its bases."""
+        return {self.line.id, *(path.partition("/")[0] for path in self.index["files"])}
+
     @cached_property
     def fields(self) -> dict[str, StoredField]:
+        self.reader.make_room(len(self.index["fields"]) + len(self.index["final_states"]))
         return {
             path: StoredField(self._array(entry), entry.get("ends"), frozenset(entry.get("absent", ())))
             for path, entry in self.index["fields"].items()
@@ -103,7 +114,7 @@ class Segment:
     @cached_property
     def metadata(self) -> list[dict[str, Any]]:
         array = self._array(self.index["metadata"])
-        return self._decoded(array, 0, array.shape[0])
+        return self._decoded(array, self.reader.rows(array, 0, array.shape[0]))
 
     @cached_property
     def sources(self) -> list[Source | None]:
@@ -137,21 +148,28 @@ class Segment:
         final_state = self._final_state(number) if "states" in fields else None
         return Episode(fields, copy.deepcopy(self.metadata[number]), final_state, self.table["id"][number])
 
-    def _steps(self, field: StoredField, number: int) -> Any:
+    def rows(self, field: StoredField, number: int) -> np.ndarray:
+        """An episode's steps, or for an irregular field their encoding."""
         if field.ends is None:
             return self.reader.rows(field.array, *self.offsets[number : number + 2].tolist())
-        return self._decoded(field.array, field.ends[number - 1] if number else 0, field.ends[number])
+        return self.reader.rows(field.array, field.ends[number - 1] if number else 0, field.ends[number])
+
+    def final_rows(self, number: int) -> dict[str, np.ndarray]:
+        """By path, the one row of an episode's final state; nothing if it has none."""
+        start, stop = self.final_offsets[number : number + 2].tolist()
+        arrays = self.final_states if stop > start else {}
+        return {path: self.reader.rows(array, start, stop) for path, array in arrays.items()}
+
+    def _steps(self, field: StoredField, number: int) -> Any:
+        rows = self.rows(field, number)
+        return rows if field.ends is None else self._decoded(field.array, rows)
 
     def _final_state(self, number: int) -> Any:
-        start, stop = self.final_offsets[number : number + 2].tolist()
-        if start == stop:
-            return None
-        rows = {path: self.reader.rows(array, start, stop)[0] for path, array in self.final_states.items()}
-        return nest(rows)["states"]
+        return nest({path: rows[0] for path, rows in self.final_rows(number).items()}).get("states")
 
-    def _decoded(self, array: StoredArray, start: int, stop: int) -> Any:
+    def _decoded(self, array: StoredArray, encoding: np.ndarray) -> Any:
         try:
-            return irregular.decode(self.reader.rows(array, start, stop).tobytes())
+            return irregular.decode(encoding.tobytes())
         except FormatError as error:
             raise self.reader.damage(array.shards[0], str(error)) from None
 

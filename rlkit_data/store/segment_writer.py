@@ -6,7 +6,6 @@ import math
 import re
 import uuid
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
 from itertools import accumulate
 from typing import Any
 
@@ -26,30 +25,31 @@ SEGMENT_EPISODES = 1 << 15
 
 
 class SegmentWriter:
-    """Turns episodes into segments, which are part of no revision until they are committed."""
+    """Turns episodes into segments, which are part of no revision until they are committed.
+
+    Attributes:
+        lines: the segments written so far.
+    """
 
     def __init__(self, storage: Storage, writer: str, segment_bytes: int = SEGMENT_BYTES) -> None:
         self.storage, self.writer, self.segment_bytes = storage, writer, segment_bytes
+        self.lines: list[SegmentLine] = []
         self._records: list[Record] = []
         self._size = 0
-        self._lines: list[SegmentLine] = []
 
     def add(self, record: Record) -> None:
         if self._size + record.size > self.segment_bytes or len(self._records) == SEGMENT_EPISODES:
-            self._flush()
+            self.finish()
         self._records.append(record)
         self._size += record.size
 
     def finish(self) -> list[SegmentLine]:
-        """Write what is left, and return the segments written since the last call."""
-        self._flush()
-        lines, self._lines = self._lines, []
-        return lines
-
-    def _flush(self) -> None:
+        """Write what is left, and return `lines`."""
         if self._records:
-            self._lines.append(write_segment(self.storage, self.writer, self._records))
-            self._records, self._size = [], 0
+            line = write_segment(self.storage, self.writer, self._records)
+            # One statement without a call, so that no interrupt finds the episodes in both places.
+            self.lines, self._records, self._size = [*self.lines, line], [], 0
+        return self.lines
 
 
 def write_segment(
@@ -65,7 +65,7 @@ def write_segment(
     sources = {source: n for n, source in enumerate(_distinct(r.source for r in records if r.source))}
     index: dict[str, Any] = {
         "episodes": {**table, "source": [record.source and sources[record.source] for record in records]},
-        "sources": [asdict(source) for source in sources],
+        "sources": [vars(source) for source in sources],
         "fields": {},
     }
     group.add("_episode_ends", np.cumsum(table["length"]))
@@ -86,9 +86,13 @@ def write_segment(
         index["metadata"] = group.add("_metadata", np.frombuffer(metadata, np.uint8))
     else:
         index |= {key: base.index[key] for key in ("final_states", "metadata")}
-    index["files"] = (base.index["files"] if base else {}) | group.upload(storage)
+    files = group.files()
+    index["files"] = (base.index["files"] if base else {}) | {
+        path: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()} for path, data in files.items()
+    }
     data = json.dumps(index, separators=(",", ":")).encode()
-    storage.write(f"segments/{group.id}/index.json", data)
+    files[f"{group.id}/index.json"] = data
+    storage.write_all({f"segments/{path}": content for path, content in files.items()})
     return SegmentLine(
         id=group.id,
         index_sha256=hashlib.sha256(data).hexdigest(),
@@ -126,13 +130,9 @@ class _Group:
     def add(self, name: str, rows: np.ndarray) -> dict[str, Any]:
         return {"path": f"{self.id}/{name}", **write_array(self._group, name, rows)}
 
-    def upload(self, storage: Storage) -> dict[str, dict[str, Any]]:
-        listing = {}
-        for name in sorted(self._files):
-            data = self._files[name].to_bytes()
-            storage.write(f"segments/{self.id}/{name}", data)
-            listing[f"{self.id}/{name}"] = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-        return listing
+    def files(self) -> dict[str, bytes]:
+        """By path below `segments/`. The group gives them up, so that they are in memory once."""
+        return {f"{self.id}/{name}": self._files.pop(name).to_bytes() for name in sorted(self._files)}
 
 
 def _write_field(group: _Group, path: str, records: list[Record]) -> dict[str, Any]:

@@ -15,7 +15,8 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
-from rlkit_data.errors import DamageError
+from rlkit_data.errors import DamageError, DatasetNotFoundError
+from rlkit_data.store.manifest import revisions
 from rlkit_data.store.storage import Storage, StoredFile
 
 CHUNK_BYTES = 1 << 20
@@ -83,15 +84,23 @@ def write_array(group: Any, name: str, rows: np.ndarray) -> dict[str, Any]:
 
 
 class ArrayReader:
-    """Reads rows, checks what it reads, and remembers the last few chunks."""
+    """Reads rows, checks what it reads, and remembers the last few chunks.
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
+    With the `revision` that it reads, it tells an expired file from a lost one.
+    """
+
+    def __init__(self, storage: Storage, revision: int | None = None) -> None:
+        self.storage, self.revision = storage, revision
         self._shard = lru_cache(_RECENT_CHUNKS)(self._read_shard)
         self._chunk = lru_cache(_RECENT_CHUNKS)(self._read_chunk)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArrayReader, (self.storage,)
+        return ArrayReader, (self.storage, self.revision)
+
+    def make_room(self, arrays: int) -> None:
+        """An episode takes rows from a chunk or two of each array, and the next one from the same."""
+        if 2 * arrays > (self._chunk.cache_info().maxsize or 0):
+            self._chunk = lru_cache(2 * arrays)(self._read_chunk)
 
     def rows(self, array: StoredArray, start: int, stop: int, out: np.ndarray | None = None) -> np.ndarray:
         if out is None:
@@ -139,6 +148,11 @@ class ArrayReader:
         try:
             data = self.storage.read_part(file, start, stop)
         except FileNotFoundError:
+            if self.revision is not None and self.revision < min(revisions(self.storage), default=0):
+                raise DatasetNotFoundError(
+                    f"{self.storage.url}: `gc` has expired revision {self.revision} since it was opened. "
+                    "Open the dataset again, and keep more revisions while it is being read."
+                ) from None
             raise self.damage(file, "it is missing") from None
         if len(data) != stop - start:
             raise self.damage(file, "it is cut short")

@@ -21,7 +21,7 @@ class Snapshot:
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest = storage, manifest
-        reader = ArrayReader(storage)
+        reader = ArrayReader(storage, manifest.revision)
         self.segments = [Segment(line, reader) for line in manifest.segments]
         self.offsets = np.cumsum([0, *(line.episodes for line in manifest.segments)])
 

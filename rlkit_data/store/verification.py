@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from rlkit_data.errors import DamageError
+from rlkit_data.errors import DamageError, DatasetNotFoundError
 from rlkit_data.progress import progress_bar
-from rlkit_data.store.manifest import existing_revisions, gap_path, manifest_path, read_manifest
+from rlkit_data.store.manifest import SegmentLine, existing_revisions, gap_path, manifest_path, read_manifest
 from rlkit_data.store.segment import Segment
 from rlkit_data.store.shards import ArrayReader
 from rlkit_data.store.storage import Location, Storage, StoredFile, open_storage
@@ -28,37 +28,40 @@ def verify(path: Location, *, storage_options: Mapping[str, Any] | None = None) 
     """Read everything that a revision names from the storage itself, past any cache."""
     storage = open_storage(path, storage_options)
     numbers = existing_revisions(storage)
-    damage = dict.fromkeys(_lost_manifests(storage, numbers), "it is missing")
-    segments: dict[str, Segment] = {}
+    damage = {manifest_path(number): "it is missing" for number in _lost(storage, numbers)}
+    last_use = {manifest_path(number): number for number in range(numbers[0], numbers[-1] + 1)}
+    lines: dict[SegmentLine, int] = {}  # with the last revision that names each
     for number in numbers:
         try:
-            lines = read_manifest(storage, number).segments
+            lines |= dict.fromkeys(read_manifest(storage, number).segments, number)
         except DamageError as error:
             damage[manifest_path(number)] = error.cause
-        else:
-            segments |= {
-                line.id: Segment(line, ArrayReader(storage)) for line in lines if line.id not in segments
-            }
+        except DatasetNotFoundError:
+            damage[manifest_path(number)] = "it is missing"
     checked: set[StoredFile] = set()
 
-    def is_whole(file: StoredFile) -> bool:
+    def check(file: StoredFile, revision: int) -> None:
+        last_use[file.path] = max(revision, last_use.get(file.path, 0))
         if file not in checked:
+            checked.add(file)
             try:
                 checked_content(storage, file)
             except DamageError as error:
                 damage[file.path] = error.cause
-        checked.add(file)
-        return file.path not in damage
 
-    with progress_bar(sum(segment.line.bytes for segment in segments.values()), "verifying", "B") as bar:
-        while segments:
-            _, segment = segments.popitem()
-            if is_whole(segment.index_file):
+    with progress_bar(sum(line.bytes for line in lines), "verifying", "B") as bar:
+        for line, revision in lines.items():
+            segment = Segment(line, ArrayReader(storage))
+            check(segment.index_file, revision)
+            try:
                 for file in segment.files.values():
-                    is_whole(file)
-            bar.update(segment.line.bytes)
-    size = sum(file.size for file in checked)
-    return Verification(len(numbers), len(numbers) + len(checked), size, dict(sorted(damage.items())))
+                    check(file, revision)
+            except DamageError as error:
+                damage.setdefault(segment.index_file.path, error.cause)
+            bar.update(line.bytes)
+    oldest = existing_revisions(storage)[0]  # What `gc` has expired meanwhile is not damage.
+    damage = {path: cause for path, cause in sorted(damage.items()) if last_use[path] >= oldest}
+    return Verification(len(numbers), len(numbers) + len(checked), sum(f.size for f in checked), damage)
 
 
 def checked_content(storage: Storage, file: StoredFile) -> bytes:
@@ -75,8 +78,8 @@ def checked_content(storage: Storage, file: StoredFile) -> bytes:
     return data
 
 
-def _lost_manifests(storage: Storage, numbers: Sequence[int]) -> Iterator[str]:
+def _lost(storage: Storage, numbers: Sequence[int]) -> Iterator[int]:
     present = {f"revisions/{name}" for name in storage.names("revisions")}
     for before, after in pairwise(numbers):
         if gap_path(before + 1, after - 1) not in present:
-            yield from map(manifest_path, range(before + 1, after))
+            yield from range(before + 1, after)

@@ -93,12 +93,39 @@ def test_an_overlay_replaces_and_adds_fields_without_rewriting_the_states(path):
     assert folders(path) == 1 and load_dataset(path).episodes.equals(table)
 
 
+def test_the_alias_follows_corrected_actions_and_so_does_an_inferred_space(tmp_path):
+    write(tmp_path, [make_episode(actions=np.array([1, 2, 3, 4, 4]))] * 2)
+    set_fields(tmp_path, lambda episode: {"actions": (episode["actions"] - 1).astype(np.int8)})
+    dataset = load_dataset(tmp_path)
+    for name in ("actions", "teacher_actions"):
+        assert_same(dataset.column(name), np.int8([0, 1, 2, 3, 3] * 2))
+    assert dataset.schema.action_space.n == 4 and not list(tmp_path.glob("segments/*/teacher_actions"))
+
+
 def test_an_overlay_can_part_the_actions_from_their_alias(tmp_path):
     old = write(tmp_path, [make_episode()])[0]
-    set_fields(tmp_path, lambda episode: {"actions": episode["actions"] * 0 + 7})
+    set_fields(tmp_path, lambda e: {"actions": e["actions"] * 0 + 7, "teacher_actions": e["actions"]})
     (batch,) = load_dataset(tmp_path).transitions(8, shuffle=False)
     assert_same(batch["teacher_actions"], old["actions"])
     assert batch["actions"].tolist() == [7] * 5 and load_dataset(tmp_path).schema.action_space.n == 8
+    set_fields(tmp_path, lambda episode: {"actions": episode["actions"] - 1})
+    assert_same(load_dataset(tmp_path)[0]["teacher_actions"], old["actions"])
+
+
+def test_new_advice_leaves_what_was_done_and_says_so(tmp_path):
+    old = write(tmp_path, [make_episode()])[0]
+    with pytest.warns(UserWarning, match="'actions' equalled 'teacher_actions', and keeps"):
+        set_fields(tmp_path, lambda episode: {"teacher_actions": np.zeros(5, int)})
+    new = load_dataset(tmp_path)[0]
+    assert new["teacher_actions"].tolist() == [0] * 5 and new["actions"].tolist() == old["actions"].tolist()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_actions_alone_are_refused_where_only_some_episodes_have_the_alias(tmp_path, order):
+    write(tmp_path, [make_episode(), make_episode(teacher_actions=np.full(5, 3))][::order])
+    with pytest.raises(FormatError, match="Return both fields"):
+        set_fields(tmp_path, lambda episode: {"actions": episode["actions"] + 1})
+    assert load_dataset(tmp_path).revision == 1
 
 
 @pytest.mark.parametrize("fields", [{"rewards": [1.0]}, {"states": np.zeros(6)}, {}])

@@ -4,16 +4,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from rlkit_data.store.storage.base import LocalStorage, Location, Storage, StoredFile
+from rlkit_data.store.storage.base import Location, RefusedError, Storage, StoredFile
+from rlkit_data.store.storage.local import LocalStorage
 
-__all__ = ["LocalStorage", "Location", "Storage", "StoredFile", "open_storage"]
+__all__ = ["LocalStorage", "Location", "RefusedError", "Storage", "StoredFile", "open_storage"]
 
 
 def open_storage(location: Location | Storage, options: Mapping[str, Any] | None = None) -> Storage:
     """A local folder, a dataset on the hub, or any URL that fsspec knows, with `options` for its client."""
     if isinstance(location, Storage):
         return location
-    url = os.fspath(location).removeprefix("file://")
+    url = os.fspath(location).removeprefix("file://").removeprefix("local://")
     if "://" not in url:
         return LocalStorage(url)
     if url.startswith("hf://"):

@@ -1,18 +1,22 @@
 """Where a dataset's files live. Paths are relative to the dataset and use forward slashes."""
 
 import contextlib
-import errno
 import os
-import shutil
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TypeVar
 
 from rlkit_data.errors import StorageError
 
 Location = str | os.PathLike[str]
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class RefusedError(StorageError):
+    """The call is over: unlike a request that timed out, it cannot take effect later."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,26 @@ class Storage(ABC):
         """Drop any cached copy of a file that proved damaged, so that a repair is seen."""
 
     @abstractmethod
-    def write(self, path: str, data: bytes) -> None: ...
+    def write(self, path: str, data: bytes) -> None:
+        """Once it returns, the file survives a power cut."""
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        for path, data in files.items():
+            self.write(path, data)
+
+    def mark(self, path: str) -> None:
+        """Write an empty file, which need not outlive its writer."""
+        self.write(path, b"")
 
     @abstractmethod
     def create(self, path: str, data: bytes) -> bool:
-        """Make the file appear whole, unless it exists. Of racing callers exactly one gets True."""
+        """Make the file appear whole and for good, unless it exists. Of racing callers one succeeds.
+
+        After False or an error it may be ours all the same, if an answer got lost. Only reading it tells.
+        """
+
+    def sync(self, folder: str) -> None:  # noqa: B027
+        """Make what has been created in a folder and removed from it survive a power cut."""
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
@@ -60,7 +79,11 @@ class Storage(ABC):
 
     @abstractmethod
     def remove(self, path: str) -> None:
-        """Delete a file or a whole folder, if it is there."""
+        """Delete a file or a whole folder, if it is there. A path is never a pattern."""
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """`function` of each item: many at once on a remote store, where each call is a wait."""
+        return [function(item) for item in items]
 
     @abstractmethod
     def lease(self, writer: str) -> contextlib.AbstractContextManager[None]:
@@ -69,130 +92,3 @@ class Storage(ABC):
     @abstractmethod
     def abandoned(self, writer: str, path: str) -> bool:
         """Whether the writer that made `path` is gone."""
-
-
-class LocalStorage(Storage):
-    def __init__(self, folder: str) -> None:
-        self.url = folder
-        self.folder = Path(folder).expanduser().absolute()
-
-    def read(self, path: str) -> bytes:
-        with self._explained(path):
-            return (self.folder / path).read_bytes()
-
-    def read_part(self, file: StoredFile, start: int, stop: int) -> bytes:
-        with self._explained(file.path), (self.folder / file.path).open("rb") as stream:
-            stream.seek(start)
-            return stream.read(stop - start)
-
-    def forget(self, file: StoredFile) -> None:
-        """Local files are read in place."""
-
-    def write(self, path: str, data: bytes) -> None:
-        with self._explained(path, writing=True):
-            _write_durably(self.folder / path, data)
-
-    def create(self, path: str, data: bytes) -> bool:
-        target = self.folder / path
-        draft = self.folder / "segments" / f"{uuid.uuid4().hex}.draft"
-        with self._explained(path, writing=True), self.lease(draft.stem):
-            try:
-                _write_durably(draft, data)
-                target.parent.mkdir(exist_ok=True)
-                return _publish(draft, target)
-            finally:
-                draft.unlink(missing_ok=True)
-
-    def names(self, folder: str) -> list[str]:
-        with self._explained(folder), contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            return sorted(path.name for path in (self.folder / folder).iterdir())
-        return []
-
-    def sizes(self, path: str) -> list[int]:
-        top, sizes = self.folder / path, []
-        for file in (top, *top.rglob("*")):
-            with contextlib.suppress(FileNotFoundError):
-                sizes += [file.stat().st_size] if file.is_file() else []
-        return sizes
-
-    def remove(self, path: str) -> None:
-        target = self.folder / path
-        with self._explained(path, writing=True), contextlib.suppress(FileNotFoundError):
-            if target.is_dir() and not target.is_symlink():
-                shutil.rmtree(target)
-            else:
-                target.unlink()
-
-    @contextlib.contextmanager
-    def lease(self, writer: str) -> Iterator[None]:
-        """A file lock, which the system releases when its process is killed."""
-        from filelock import FileLock
-
-        path, fresh = self._lock_path(writer), not self.folder.exists()
-        lock = FileLock(path, thread_local=False)
-        with self._explained("", writing=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
-            path.unlink(missing_ok=True)
-            if fresh:
-                with contextlib.suppress(OSError):  # Both are empty if nothing was committed.
-                    path.parent.rmdir()
-                    self.folder.rmdir()
-
-    def abandoned(self, writer: str, path: str) -> bool:
-        from filelock import FileLock, Timeout
-
-        try:
-            with FileLock(self._lock_path(writer), timeout=0):
-                pass
-        except Timeout:
-            return False
-        self._lock_path(writer).unlink(missing_ok=True)
-        return True
-
-    def _lock_path(self, writer: str) -> Path:
-        return self.folder / "segments" / f"{writer}.lock"
-
-    @contextlib.contextmanager
-    def _explained(self, path: str, writing: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if isinstance(error, StorageError) or (isinstance(error, FileNotFoundError) and not writing):
-                raise
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            fix = "Free some space and run again" if full else "Check the path and its permissions"
-            raise StorageError(
-                f"{Path(self.url, path)}: cannot be {'written' if writing else 'read'} ({error.strerror}). "
-                f"{fix}; committed revisions are unharmed."
-            ) from error
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _publish(draft: Path, target: Path) -> bool:
-    try:
-        os.link(draft, target)
-    except FileExistsError:
-        return False
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL):
-            raise
-        from filelock import FileLock
-
-        # exFAT and some network drives have no hard links, so writers take turns to rename.
-        with FileLock(target.with_name(".lock")):
-            if target.exists():
-                return False
-            draft.rename(target)
-    return True

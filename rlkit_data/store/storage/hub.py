@@ -10,8 +10,9 @@ from tqdm import tqdm
 
 from rlkit_data.errors import StorageError
 from rlkit_data.progress import progress_bar
-from rlkit_data.store.storage.base import LocalStorage, Storage, StoredFile
+from rlkit_data.store.storage.base import Storage, StoredFile
 from rlkit_data.store.storage.hub_client import Repository, errors, huggingface_hub
+from rlkit_data.store.storage.local import LocalStorage
 
 EAGER_BYTES = 10**9
 """A revision up to this size is downloaded when it is opened. A larger one is fetched file by file."""
