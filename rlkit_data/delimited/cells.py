@@ -1,7 +1,6 @@
 """What the cells of a column are: whole numbers, numbers with either decimal mark, flags or text."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,17 +11,17 @@ FLAGS = {
     **dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero"), True),
     **dict.fromkeys(("false", "no", "falsch", "faux", "falso"), False),
 }
-_OTHER_MARK = {".": ",", ",": "."}
+OTHER_MARK = {".": ",", ",": "."}
 _MINUS = "\u2212"
 
 
 def _number(mark: str) -> str:
-    groups = rf"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]} '\xa0\u202f][0-9]{{3}})+"
+    groups = rf"[1-9][0-9]{{0,2}}(?:[{OTHER_MARK[mark]} '\xa0\u202f][0-9]{{3}})+"
     digits = rf"(?:(?:{groups}|[0-9]+)(?:[{mark}][0-9]+|\.)?|[{mark}][0-9]+)"
     return rf"(?i)^[-+{_MINUS}]?(?:{digits}(?:e[-+{_MINUS}]?[0-9]+)?|nan|inf|infinity)$"
 
 
-_NUMBERS = {mark: re.compile(_number(mark)) for mark in _OTHER_MARK}
+_NUMBERS = {mark: re.compile(_number(mark)) for mark in OTHER_MARK}
 
 
 def is_value(cell: str) -> bool:
@@ -61,13 +60,21 @@ class Column:
 
 @dataclass
 class Survey:
-    """What has been seen of one column. `misfits` has the first cell that each decimal mark cannot read."""
+    """What has been seen of one column.
+
+    Attributes:
+        words: whether a word such as `none` stands in a cell, where it may or may not mean a gap.
+        misfits: for each decimal mark, the first cell that it cannot read.
+        marked: for each mark, the first cell that has it between digits while either mark reads them all.
+    """
 
     name: str
     values: int = 0
     numbers: int = 0
     flags: int = 0
     whole: bool = True
+    words: bool = False
+    marked: dict[str, tuple[int, str]] = field(default_factory=dict)
     misfits: dict[str, tuple[int, str]] = field(default_factory=dict)
     first_comma: tuple[int, str] | None = None
     too_long: tuple[int, str] | None = None
@@ -82,9 +89,10 @@ class Survey:
         if not plain.all():
             lowered = cells.str.to_lowercase()
             given = ~lowered.is_in(MISSING)
+            self.words = self.words or bool((~given & (cells != "")).any())
             self.flags += int(lowered.is_in(list(FLAGS)).sum())
             self.first_comma = self.first_comma or first(cells.str.contains(",", literal=True))
-        for mark in _OTHER_MARK:
+        for mark in OTHER_MARK:
             if mark == "." and plain.all():
                 continue
             if mark not in self.misfits or not plain.all():
@@ -92,6 +100,9 @@ class Survey:
                 numeric = numeric | read
                 if misfit := first(given & ~read):
                     self.misfits.setdefault(mark, misfit)
+        for mark in () if self.misfits else OTHER_MARK.keys() - self.marked.keys():
+            if cell := first(cells.str.contains(f"[{mark}][0-9]")):
+                self.marked[mark] = cell
         self.values += int(given.sum())
         self.numbers += int(numeric.sum())
         if self.whole and (overflow := first(given & cells.cast(pl.Int64, strict=False).is_null())):
@@ -108,29 +119,20 @@ class Survey:
             if is_value(misfit[1]) and misfit[1].lower() not in FLAGS:
                 cause = "has another decimal mark than the cells above. Use one mark throughout"
         elif mark in self.misfits:
-            misfit, cause = self.misfits[mark], f"does not have the file's decimal mark. Use '{mark}' for all"
+            misfit = self.misfits[mark]
+            cause = f"does not have the file's decimal mark. Use '{mark}' for all, or choose with --decimal"
         elif self.first_comma and not certain:
             misfit = self.first_comma
-            cause = "may have a decimal or a thousands comma. Save it with a decimal point and no grouping"
+            cause = "may have a decimal or a thousands comma. Choose with --decimal comma or --decimal point"
         else:
             return Column(self.name, pl.Int64 if self.whole and self.values else pl.Float64, self.values)
         problem = f"line {misfit[0]}, column '{self.name}': '{misfit[1][:40]}' {cause}."
         return Column(self.name, pl.String, self.values, self.numbers, problem)
 
 
-def conclude(surveys: Sequence[Survey], separator: str) -> tuple[list[Column], str]:
-    """The columns, and the file's decimal mark: the one that more columns can only be read with."""
-    needed = [_OTHER_MARK[next(iter(survey.misfits))] for survey in surveys if len(survey.misfits) == 1]
-    lead = needed.count(",") - needed.count(".")
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    hinted = separator == ";" and any(survey.first_comma and len(survey.misfits) < 2 for survey in surveys)
-    mark = "," if lead > 0 or (lead == 0 and hinted) else "."
-    return [survey.conclude(mark, certain=bool(needed) or hinted) for survey in surveys], mark
-
-
 def _floats(cells: pl.Series, mark: str) -> pl.Series:
     """Null where a cell is not a number with this decimal mark."""
-    other = _OTHER_MARK[mark]
+    other = OTHER_MARK[mark]
     if cells.str.contains(other, literal=True).any():
         plain = pl.repeat(None, len(cells), dtype=pl.Float64, eager=True).alias(cells.name)
     else:

@@ -1,17 +1,23 @@
 """Finding the table in the first lines of a file: its separator, its header, and where its rows start."""
 
 import contextlib
+import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rlkit_data.delimited.cells import is_text, is_value
-from rlkit_data.delimited.records import JOINT, SPACES, records
 from rlkit_data.errors import FormatError
+from rlkit_data.system.text import MAX_LINE_CHARACTERS
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 MAX_COLUMNS = 100_000
+SPACES = " "  # As a separator: any run of spaces and tabs.
+END_OF_FILE = "\x1a"  # Of DOS.
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)  # The earlier one wins a tie.
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
@@ -49,7 +55,7 @@ def find_layout(lines: Sequence[tuple[int, str]]) -> Layout:
         separators, lines = [declared[1]], lines[1:]
     samples = {separator: rows for separator in separators if (rows := _sample(lines, separator))}
     if not samples or all(not line.strip(',;\t \n"') for _, line in lines):
-        list(records(lines, separators[0]))  # Raises if an open quote is the cause.
+        list(_rows(lines, separators[0]))  # Raises if an open quote is the cause.
         raise FormatError("it is empty. Save or export the table again.")
     layouts = {separator: _layout(separator, rows) for separator, rows in samples.items()}
     best = max(layouts.values(), key=lambda layout: _merit(layout, samples[layout.separator]))
@@ -60,12 +66,47 @@ def find_layout(lines: Sequence[tuple[int, str]]) -> Layout:
     return best
 
 
+def split_row(row: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(_reader([row], separator))]
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip(END_OF_FILE)
+
+
+def open_quote(line: int) -> FormatError:
+    return FormatError(f"line {line} opens a quote that is never closed. Close or remove it.")
+
+
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    """Python's own, as it takes rows of any width."""
+    if separator == SPACES:
+        lines = map(_single_spaced, lines)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _single_spaced(line: str) -> str:
+    return (line.replace("\t", " ").strip() if '"' in line else " ".join(line.split())) + "\n"
+
+
+def _rows(lines: Sequence[tuple[int, str]], separator: str) -> Iterator[_Row]:
+    reader, start = _reader([*(line for _, line in lines), ""], separator), 0
+    for written in reader:
+        if start < len(lines) < reader.line_num:
+            raise open_quote(lines[start][0])
+        if not is_blank(cells := [cell.strip() for cell in written]):
+            yield _Row(lines[start][0], cells)
+        start = reader.line_num
+
+
 def _sample(lines: Sequence[tuple[int, str]], separator: str) -> list[_Row]:
+    """A header may be written as a comment."""
     rows = []
     with contextlib.suppress(FormatError):  # The sample may end inside a quoted cell.
-        for line, record in records(lines, separator):
-            cells = re.sub(f"^#[ {JOINT}]" if separator == SPACES else "^# ", "", record).split(JOINT)
-            rows.append(_Row(line, [cell.strip() for cell in cells]))
+        for line, (first, *rest) in _rows(lines, separator):
+            is_sign = separator == SPACES and first == "#" and rest
+            rows.append(_Row(line, rest if is_sign else [first.removeprefix("# ").strip(), *rest]))
     return rows
 
 

@@ -2,27 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from rlkit_data.delimited.cells import Column, Survey, conclude
+from rlkit_data.delimited.cells import Column, Survey
+from rlkit_data.delimited.decimals import Decimal, find_decimal, named_decimal
 from rlkit_data.delimited.layout import Layout, find_layout
-from rlkit_data.delimited.records import JOINT, SPACES, records
 from rlkit_data.errors import FormatError
 from rlkit_data.progress import progress_bar
-from rlkit_data.system.text import numbered_lines
-from rlkit_data.system.wording import counted, some
+from rlkit_data.system.text import Encoding, find_encoding, numbered_lines, text_blocks
+from rlkit_data.system.wording import some
 
 _HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 300, 1 << 18, 8
-_BATCH_CHARACTERS, _BATCH_CELLS = 16 << 20, 1 << 20
-_ASIDES = ("# ", f"#{JOINT}", "```")
+_BATCH_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,21 +31,26 @@ class Rows:
     lines: np.ndarray
 
 
-def open_table(path: str | os.PathLike[str]) -> "Table":
+def open_table(
+    path: str | os.PathLike[str], *, encoding: str | None = None, decimal: str | None = None
+) -> "Table":
     """Find the separator and the header from the first lines. The rest is read only when it is asked for.
 
+    Args:
+        encoding: a codec's name. By default Unicode and Windows-1252 are told apart.
+        decimal: the decimal mark, "point" or "comma". By default the columns decide.
     Raises:
         FormatError: here and in every method of the table, naming the file, the line and the cause.
     """
     head, size = [], 0
-    with closing(numbered_lines(Path(path))) as lines:
+    with closing(numbered_lines(Path(path), encoding=encoding)) as lines:
         for line in lines:
             head += [line] if line[1].strip() else []
             size += len(line[1])
             if len(head) == _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) >= _FEWEST_HEAD_LINES):
                 break
     try:
-        return Table(Path(path), find_layout(head))
+        return Table(Path(path), find_layout(head), encoding=encoding, decimal=decimal)
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
 
@@ -60,8 +63,12 @@ class Table:
         repeated: the names that the header has more than once.
     """
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(
+        self, path: Path, layout: Layout, *, encoding: str | None = None, decimal: str | None = None
+    ) -> None:
         self.path, self.layout = path, layout
+        self._given_encoding = encoding
+        self._given_decimal = None if decimal is None else named_decimal(decimal)
         written = layout.header or [""] * layout.width
         self.repeated = [name for name, count in Counter(written).items() if name and count > 1]
         names: dict[str, None] = {}
@@ -93,15 +100,32 @@ class Table:
         notes = {
             f"skipped line {some(self.layout.skipped)} as a title or units": self.layout.skipped,
             f"numbered the repeated column names {some(self.repeated)}": self.repeated,
-            "read commas as decimal marks": self._survey[1] == ",",
+            "read commas as decimal marks": self._survey[1].mark == "," and not self._given_decimal,
         }
         return [note for note, applies in notes.items() if applies]
 
-    def batches(self, names: Sequence[str] | None = None) -> Iterator[Rows]:
-        """The rows, some megabytes at a time, with all columns or those named."""
-        columns, mark = self._chosen(names), self._survey[1]
-        for cells, lines in self._cells("reading", [column.name for column in columns]):
-            yield Rows(pl.DataFrame([c.parse(cells[c.name], mark) for c in columns]), lines)
+    @property
+    def warnings(self) -> list[str]:
+        """What was guessed, each with the flag that decides it."""
+        return [warning for warning in (self.encoding.warning, self._survey[1].warning) if warning]
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return find_encoding(self.path, self._given_encoding)
+
+    def batches(self, names: Sequence[str] | None = None, text: Collection[str] = ()) -> Iterator[Rows]:
+        """The rows, some megabytes at a time, with all columns or those named.
+
+        Those in `text` stay as they were written, as labels must: `1.1` and `1.10` are one number.
+        """
+        columns, mark = self._chosen(names), self._survey[1].mark
+
+        def read(column: Column, cells: pl.Series) -> pl.Series:
+            values = column.parse(cells, mark)
+            return cells.set(values.is_null(), None) if column.name in text else values
+
+        for cells, lines in self._cells("reading"):
+            yield Rows(pl.DataFrame([read(column, cells[column.name]) for column in columns]), lines)
 
     def read(self, names: Sequence[str] | None = None) -> pl.DataFrame:
         empty = pl.DataFrame(schema={column.name: column.dtype for column in self._chosen(names)})
@@ -122,57 +146,26 @@ class Table:
         return [columns[name] for name in (self.names if names is None else names)]
 
     @cached_property
-    def _survey(self) -> tuple[list[Column], str, int]:
+    def _survey(self) -> tuple[list[Column], Decimal, int]:
         surveys, count = [Survey(name) for name in self.names], 0
-        for cells, lines in self._cells("checking", self.names):
+        for cells, lines in self._cells("checking"):
             count += len(lines)
             for survey in surveys:
                 survey.add(cells[survey.name], lines)
-        return *conclude(surveys, self.layout.separator), count
+        decimal = self._given_decimal or find_decimal(surveys, self.layout.separator)
+        return [survey.conclude(decimal.mark, decimal.certain) for survey in surveys], decimal, count
 
-    def _cells(
-        self, activity: str, names: Sequence[str]
-    ) -> Iterator[tuple[dict[str, pl.Series], np.ndarray]]:
-        for lines, texts in self._blocks(activity):
-            block = pl.Series(texts, dtype=pl.String)
-            parts = block.str.split_exact(JOINT, self.layout.width - 1).struct.unnest()
-            cells = {name: part.alias(name) for name, part in zip(self.names, parts, strict=True)}
-            if block.str.contains(r"\s").any():
-                cells = {name: cells[name].str.strip_chars() for name in names}
-            yield cells, np.array(lines)
+    def _cells(self, activity: str) -> Iterator[tuple[dict[str, pl.Series], np.ndarray]]:
+        from rlkit_data.delimited.splitting import (
+            split_rows,
+        )  # Knowing a file by its header needs no pyarrow.
 
-    def _blocks(self, activity: str) -> Iterator[tuple[list[int], list[str]]]:
-        layout, size = self.layout, 0
-        lines: list[int] = []
-        texts: list[str] = []
-        header = JOINT.join(layout.header or ())
         with progress_bar(self.path.stat().st_size, f"{activity} {self.path.name}", "B") as bar:
-            body = dropwhile(lambda line: line[0] < layout.start, numbered_lines(self.path, bar.update))
             try:
-                for line, text in records(body, layout.separator):
-                    if text.count(JOINT) != layout.width - 1 or text.startswith(_ASIDES):
-                        text = self._mended(line, text)
-                    if text and text != header:  # Joined files repeat their header.
-                        lines.append(line)
-                        texts.append(text)
-                        size += len(text)
-                    if size > _BATCH_CHARACTERS or len(texts) * layout.width > _BATCH_CELLS:
-                        yield lines, texts
-                        lines, texts, size = [], [], 0
+                for rows in split_rows(text_blocks(self.path, bar.update, self._given_encoding), self.layout):
+                    for batch in rows.iter_slices(_BATCH_CELLS // self.layout.width + 1):
+                        *parts, lines = batch.get_columns()
+                        cells = {name: part.alias(name) for name, part in zip(self.names, parts, strict=True)}
+                        yield cells, lines.to_numpy(writable=True)
             except FormatError as error:
                 raise FormatError(f"{self.path}: {str(error).removeprefix(f'{self.path}: ')}") from None
-        if texts:
-            yield lines, texts
-
-    def _mended(self, line: int, text: str) -> str:
-        """A row without the empty cells at its end; nothing for a comment or a Markdown fence."""
-        cells, width = text.split(JOINT), self.layout.width
-        if len(cells) == width > 1 and self.layout.separator != SPACES:
-            return text
-        if text.startswith(_ASIDES):
-            return ""
-        if len(cells) > width and not "".join(cells[width:]).strip():
-            return JOINT.join(cells[:width])
-        fix = "Complete or delete the line." if len(cells) < width else "Quote cells that hold the separator."
-        found, expected = counted(len(cells), "cell"), counted(width, "column")
-        raise FormatError(f"line {line} has {found}, but the table has {expected}. {fix}")

@@ -2,10 +2,13 @@
 
 import csv
 import gzip
+import io
 
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rlkit_data.delimited import open_table, table, write_csv
 from rlkit_data.errors import FormatError, RlkitError
@@ -27,6 +30,9 @@ SAME = {
     "thousands commas": PLAIN.replace("1234.5", '"1,234.5"'),
     "typographic minus": PLAIN.replace("-", "\u2212"),
     "declared separator": "sep=:\n" + PLAIN.replace(",", ":"),
+    "declared separator outside ASCII": "sep=§\n" + PLAIN.replace(",", "§"),
+    "spaces before quotes": PLAIN.replace(",b c", ', "b c"'),
+    "padded joined files": PLAIN.replace("\n2", f"\n{HEADER}\n2").replace(",", ", "),
     "title": "Run 7, March\n\n" + PLAIN,
     "padded details": "Export,,,\nRows,3,,\n,,,\n" + PLAIN,
     "group names": "keys,keys,rest,rest\n" + PLAIN,
@@ -49,9 +55,9 @@ SAME = {
 }
 
 
-def opened(tmp_path, content):
+def opened(tmp_path, content, **options):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return open_table(tmp_path / "t.csv")
+    return open_table(tmp_path / "t.csv", **options)
 
 
 @pytest.mark.parametrize("form", SAME)
@@ -124,6 +130,68 @@ def test_a_late_cell_decides_the_type_of_every_batch(tmp_path, monkeypatch):
     values, lines = map(np.concatenate, zip(*found.numbers(), strict=True))
     np.testing.assert_array_equal(values, [[1, 1000]] * 400 + [[0.5, np.nan]])
     assert (found.num_rows, lines[0], lines[-1], len(list(found.batches()))) == (401, 2, 403, 8)
+
+
+@given(
+    st.lists(st.text('ab ,;"\n#é', max_size=6).map("<{}>".format), min_size=1, max_size=20),
+    st.sampled_from([",", ";", "\t", " "]),
+)
+@settings(max_examples=40, deadline=None, derandomize=True)
+def test_cells_and_lines_survive_wherever_the_file_is_cut_into_chunks(tmp_path_factory, notes, separator):
+    text, lines = io.StringIO(), []
+    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+    writer.writerow(["n", "note", "m"])
+    notes = [note.replace(" \n", "\n") for note in notes] if separator == " " else notes
+    for number, note in enumerate(notes):
+        lines.append(text.getvalue().count("\n") + 1)
+        writer.writerow([number, note, 1])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rlkit_data.system.text.lines._PIECE_BYTES", 16)
+        patch.setattr("rlkit_data.delimited.splitting._CHUNK_CHARACTERS", 1)
+        batches = list(opened(tmp_path_factory.mktemp("t"), text.getvalue()).batches())
+    assert [note for rows in batches for note in rows.frame["note"]] == notes
+    assert [line for rows in batches for line in rows.lines] == lines
+
+
+@pytest.mark.parametrize(
+    ("content", "first", "warning"),
+    [
+        ('x,valves\n21.500,"0,1"\n22.250,none\n', 21.5, None),
+        ('x,a,b\n21.53,"0,1","1,2"\n22.25,none,-\n', 21.53, None),
+        (
+            "x;valves\n21.500;0,1\n22.250;none\n",
+            21.5,
+            "read as a decimal mark. Confirm it with --decimal point",
+        ),
+        ('x,y,valves\n21.500,1.250,"0,1"\n22.250,1.500,2\n', 21.5, "--decimal comma"),
+        ("x;version\n21,500;1.5\n22,250;none\n", 21.5, None),
+        ("x;y\n21.500;1\n", 21.5, "the '.' in column 'x' may mark decimals or thousands"),
+        ("x\ty\n21.500\t1\n", 21.5, "--decimal comma"),
+        ("x,y\n21.500,1\n", 21.5, None),
+        ("x;y\n21.500;0.250\n", 21.5, None),
+        ("x;y\n21.500;0,25\n", 21500, None),
+        ("x;y\n2,5;1\nNA;2\n", 2.5, None),
+        ('x,y\n21.500,"0,25"\n', 21500, "read as a mark between thousands. Confirm it with --decimal comma"),
+        ("x;id\n21,500;1.1\n", 21500, "--decimal comma"),
+    ],
+)
+def test_the_decimal_mark_is_chosen_by_numbers_or_with_a_warning(tmp_path, content, first, warning):
+    found = opened(tmp_path, content)
+    assert found.read()["x"][0] == first
+    assert [warning in text for text in found.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(("decimal", "row"), [("point", (21.5, 2500)), ("comma", (21500, 2.5))])
+def test_a_given_decimal_mark_decides(tmp_path, decimal, row):
+    found = opened(tmp_path, 'a,b\n21.500,"2,500"\n', decimal=decimal)
+    assert (found.read().rows(), found.warnings) == ([row], [])
+    with pytest.raises(RlkitError, match="Choose one of point, comma"):
+        opened(tmp_path, PLAIN, decimal=",")
+
+
+def test_labels_stay_as_they_were_written(tmp_path):
+    (rows,) = opened(tmp_path, "id,x\n1.1,1.10\n1.10,2\n007,3\nNA,4\n").batches(text=["id"])
+    assert rows.frame.rows() == [("1.1", 1.1), ("1.10", 2), ("007", 3), (None, 4)]
 
 
 def test_written_text_stays_text(tmp_path):

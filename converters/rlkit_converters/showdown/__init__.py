@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlkit_data.converter import Flag, Note, ReadOptions, Rejected
+from rlkit_data.converter import Doubt, Flag, Note, ReadOptions, Rejected
 from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def sniff(path: Path) -> bool:
     return path.is_file() and holds_logs(path)
 
 
-def read(path: Path, options: ReadOptions) -> "Iterator[Episode | Rejected | Note]":
+def read(path: Path, options: ReadOptions) -> "Iterator[Episode | Rejected | Note | Doubt]":
     from rlkit_converters.showdown.converter import read_battles
 
     return read_battles(path, options)

@@ -14,19 +14,22 @@ from rlkit_converters.showdown.parsing.archives import unpack
 from rlkit_converters.showdown.parsing.protocol import OPPONENT, SIDES, to_id
 from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.schema import choose_codec
-from rlkit_data.converter import Note, ReadOptions, Rejected
+from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError, RlkitError
 
 
-def read_battles(path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note]:
+def read_battles(path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note | Doubt]:
     flags = options.flags
     embedder, forced = _embedder(flags.get("features", "full")), _forced_codec(flags)
     found = False
     for member in unpack(path):
         found = True
         try:
-            record = BattleRecord.from_text(member.text())
+            text, warning = member.decode(options.encoding)
+            record = BattleRecord.from_text(text)
+            if warning:
+                yield Doubt(warning)
             yield from _convert(record, member.name, embedder, forced, flags)
         except FormatError as error:
             yield Rejected(f"{path}/{member.name}" if member.name else str(path), str(error))

@@ -65,7 +65,8 @@ SAVED_TEXT = {
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-be"),
-    "windows-1252": TEXT.replace("Ann", "Zoë").encode("cp1252"),
+    "utf-32": TEXT.encode("utf-32"),
+    "cut inside a character": (TEXT.replace("Ann", "☆Ann") + "|c|☆").encode()[:-1],
     "no last line end": TEXT.strip().encode(),
     "chat": TEXT.replace("|upkeep", "|c|☆Bob|gg|win|Bob\n|raw|<b>|turn|9</b>\n|upkeep").encode(),
     "unknown lines": TEXT.replace("|upkeep", "|-newthing|p1a: X\n||text\nplain text\n|upkeep").encode(),
@@ -86,6 +87,16 @@ SAVED_TEXT = {
 @pytest.mark.parametrize("form", SAVED_TEXT)
 def test_a_text_log_reads_the_same_however_it_was_saved(tmp_path, form):
     assert_same(read(tmp_path, SAVED_TEXT[form]), read(tmp_path, TEXT.encode()))
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Zoë", "cp1252"), ("太郎", "shift_jis")])
+def test_a_log_that_is_not_unicode_asks_for_its_encoding(tmp_path, name, encoding):
+    doubt, *episodes = read(tmp_path, TEXT.replace("Ann", name).encode(encoding))
+    assert "--encoding" in doubt.text
+    assert_same(episodes, read(tmp_path, TEXT.encode()))
+    (tmp_path / "log").write_bytes(TEXT.replace("Ann", name).encode(encoding))
+    first, _ = showdown.read(tmp_path / "log", ReadOptions(flags={"keep-names": True}, encoding=encoding))
+    assert first.metadata["player"] == name
 
 
 def test_battle_data_json_equals_the_server_log(tmp_path):

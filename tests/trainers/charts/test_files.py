@@ -196,3 +196,19 @@ from rlkit_trainers import load_chart
 print("torch" in sys.modules)
 """
     assert python("-c", script).endswith("False\n")
+
+
+def test_a_guess_in_reading_a_file_is_a_warning_that_its_flag_ends(run, tmp_path):
+    def written(frame):
+        text = frame.with_columns(note=pl.lit("Größe")).write_csv(separator=";", float_precision=3)
+        (tmp_path / "f.csv").write_bytes(text.encode("cp1252"))
+        return tmp_path / "f.csv"
+
+    flags = ["--encoding", "cp1252", "--decimal", "point"]
+    fit = ["fit", "-o", tmp_path / "run", "--overwrite", *FAST]
+    for command, frame in ((fit, table(3600, 0)), (["monitor", run], STREAM)):
+        lines = cli("chart", *command, written(frame)).stderr.splitlines()
+        encoding, decimal = (line for line in lines if line.startswith("warning: "))
+        assert "--encoding cp1252" in encoding and "--decimal point" in decimal
+        assert "warning" not in cli("chart", *command, written(frame), *flags).stderr
+    assert cli_json("chart", "monitor", run, written(STREAM), "--decimal", "comma")["first_alarm"] == 0

@@ -11,9 +11,10 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rlkit_converters.showdown.parsing.containers import decode, looks_like_log
+from rlkit_converters.showdown.parsing.containers import looks_like_log
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import ZIP_MAGIC, decompressor
+from rlkit_data.system.text import encoding_of
 
 MAX_LOG_BYTES = 16 << 20  # Also the limit for an archive inside an archive.
 MAX_TAR_MEMBER_BYTES = 1 << 30  # Passing over a member of a tar means unpacking it.
@@ -33,10 +34,12 @@ class Member:
     data: bytes = b""
     problem: str = ""
 
-    def text(self) -> str:
+    def decode(self, given: str | None = None) -> tuple[str, str | None]:
+        """Its text, in the encoding that was `given` or is found, and a warning if that is a guess."""
         if self.problem:
             raise FormatError(self.problem)
-        return decode(self.data)
+        encoding = encoding_of(self.data, given)
+        return encoding.decode(self.data), encoding.warning
 
 
 def unpack(path: str | PathLike[str]) -> Iterator[Member]:

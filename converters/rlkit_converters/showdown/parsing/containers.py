@@ -1,19 +1,13 @@
 """The files in which battles are saved, told apart by their content."""
 
-import codecs
 import json
 import re
 from typing import Any
 
 from rlkit_converters.showdown.parsing.protocol import SIDES
 from rlkit_data.errors import FormatError
+from rlkit_data.system.text import encoding_of
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _OPENING = r"\|(?:player\|p[1-4]\||gametype\||switch\|p[12]a)"
 _TEXT_LOG = re.compile(rf"(?:^|\r)[ \t]*{_OPENING}", re.MULTILINE)
 _JSON_LOG = re.compile(rf'(?:"|\\n){_OPENING}|"(?:p1team|inputLog|p1_team)"\s*:')
@@ -23,25 +17,19 @@ _PAGE_ID = re.compile(r'name="replayid" value="([\w-]+)"')
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
 
-def decode(data: bytes) -> str:
-    """Text in UTF-8, -16 or -32. Other bytes are read as Latin-1: only names can be affected."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    if data[:8].count(0) >= 3:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(data)  # Drops a character cut in two.
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
-
-
 def looks_like_log(head: bytes) -> bool:
     """Whether a file that begins with these bytes is meant to hold a battle."""
-    text = decode(head)
-    if "\0" in text[:512] or text[:1] == "\x80":  # Binary data; the second is how a pickle starts.
+    if head.startswith(b"\x80") or not _has_signs(head):  # The first is how a pickle starts.
         return False
+    try:
+        return b"\0" not in head[:512] or "\0" not in head[:512].decode(encoding_of(head).name, "ignore")
+    except FormatError:
+        return False
+
+
+def _has_signs(head: bytes) -> bool:
+    """They are ASCII, which all encodings share but for zero bytes and a byte-order mark."""
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").decode("latin-1")
     if _JSON_START.match(text):
         return bool(_JSON_LOG.search(text))
     return bool(_PAGE_LOG.search(text) if text.lstrip()[:1] == "<" else _TEXT_LOG.search(text))

@@ -52,7 +52,7 @@ class BattleRecord:
             member = next(members, None)
             if member is None or next(members, None) is not None:
                 raise FormatError("it does not hold exactly one Showdown log. Pass the file of one battle.")
-            return cls.from_text(member.text())
+            return cls.from_text(member.decode()[0])
         except FormatError as error:
             raise FormatError(f"{path}: {error}") from error
 

@@ -30,6 +30,7 @@ _MOST_ALARMS = 20  # that are printed as text
 @click.option("--chart", type=click.Choice(settings.CHARTS), default="combined", show_default=True)
 @click.option("--policy", help="Let this result of `chart train` choose the statistic to test.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="A column not to watch. May be repeated.")
+@options.text
 @options.design(windows="15")
 @click.option("--runs", type=int, help="Resampled runs to calibrate on.  [default: up to 300]")
 @options.seed
@@ -55,6 +56,7 @@ def fit(as_json: bool, **given: Any) -> None:
 @click.argument("stream")
 @click.option("--picture", metavar="FILE", help="The PNG file to draw.  [default: RUN/monitored/STREAM.png]")
 @click.option("--alarms", metavar="FILE", help="Write every alarm to this CSV file.")
+@options.text
 @options.workers
 @options.overwrite
 @output.json_option
@@ -63,6 +65,8 @@ def monitor(
     stream: str,
     picture: str | None,
     alarms: str | None,
+    encoding: str | None,
+    decimal: str | None,
     workers: int | None,
     overwrite: bool,
     as_json: bool,
@@ -73,9 +77,11 @@ def monitor(
     """
     if Path(stream).resolve() in [Path(path).resolve() for path in (picture, alarms) if path]:
         raise click.UsageError("An output is the stream itself. Choose another file.")
-    found = charts.load_chart(run, workers=workers).monitor(stream)
+    found = charts.load_chart(run, workers=workers).monitor(stream, encoding=encoding, decimal=decimal)
     for note in found.notes:
         output.message(f"note: {note}")
+    for warning in found.warnings:
+        output.message(f"warning: {warning}")
     picture = _write_outputs(found, Path(run), Path(stream), picture, alarms, overwrite)
     if found.incomplete_rows:
         output.message(f"note: {counted(found.incomplete_rows, 'row')} with missing cells")

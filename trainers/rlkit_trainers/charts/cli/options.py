@@ -59,6 +59,12 @@ process = _together(
     click.option("--process", type=click.Choice(settings.PROCESSES), default="gaussian", show_default=True),
     click.option("--variables", default=10, show_default=True, help="Of the simulated process."),
 )
+text = _together(
+    click.option("--encoding", metavar="NAME", help="Of the file.  [default: Unicode or Windows-1252]"),
+    click.option(
+        "--decimal", type=click.Choice(["point", "comma"]), help="The file's mark.  [default: by its columns]"
+    ),
+)
 arl0 = click.option("--arl0", default=200.0, show_default=True, help="The mean rows to a false alarm.")
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Of all that is random.  [default: 0]"

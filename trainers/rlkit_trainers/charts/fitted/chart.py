@@ -51,14 +51,15 @@ class Chart:
         limits = self.limits.limits + self.threshold * self.limits.spreads
         return {self.detector.design.names[choice]: float(limits[choice]) for choice in self.rule.choices}
 
-    def monitor(self, rows: Any) -> Monitoring:
+    def monitor(self, rows: Any, *, encoding: str | None = None, decimal: str | None = None) -> Monitoring:
         """Watch rows from a fresh start: a file, a data frame, a mapping of columns, or an array [N, p].
 
         Columns match by name, and those of an array by their order. The chart starts afresh after each alarm.
+        `encoding` and `decimal` are those of a file, as for `rlkit_data.delimited.open_table`.
         """
-        source = open_source(rows)
+        source = open_source(rows, encoding, decimal)
         parts, notes = self.variables.read(source)
-        return Monitoring(Monitor(self), parts, source.num_rows, [*source.notes, *notes])
+        return Monitoring(Monitor(self), parts, source.num_rows, [*source.notes, *notes], source.warnings)
 
     def update(self, row: Any) -> Alarm | None:
         """Watch one more row, a mapping or a sequence. The alarms are the same as from `monitor`."""

@@ -38,7 +38,7 @@ SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0)
 
 
 class ReferenceWarning(UserWarning):
-    """The reference is too short or too autocorrelated for the ARL0 that was asked, or has wild values."""
+    """The reference is too short or autocorrelated for its ARL0, has wild values, or was read by a guess."""
 
 
 def fit_chart(
@@ -54,6 +54,8 @@ def fit_chart(
     seed: int = 0,
     workers: int | None = None,
     overwrite: bool = False,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Chart:
     """Fit a chart whose mean run length to a false alarm is `arl0`, and save it if given a folder.
 
@@ -64,14 +66,15 @@ def fit_chart(
         policy: a folder that `train` wrote. It then chooses the statistic to test.
         ignore: columns that are not to be watched.
         runs: resampled in-control runs to calibrate on. By default 300, and fewer where they are slow.
+        encoding, decimal: of a file, as for `rlkit_data.delimited.open_table`.
     """
     check_arl0(arl0)
     design = _design(chart, design, policy)
     if output is not None:
         saved.check_replaceable(output, "chart", overwrite)
-    source = open_source(reference)
+    source = open_source(reference, encoding, decimal)
     variables, rows, notes = read_reference(source, ignore)
-    cautions = set_wild_rows_aside(source, variables, rows)
+    cautions = [*source.warnings, *set_wild_rows_aside(source, variables, rows)]
     forecast = Forecast.fit(rows)
     standard = forecast.standardise(rows)
     errors = forecast.errors(standard, np.full((forecast.order, rows.shape[1]), np.nan))

@@ -1,6 +1,6 @@
 """Following a stream of rows with a chart: its alarms, and the variables that drove each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -123,6 +123,7 @@ class Monitoring:
 
     Attributes:
         notes: on how the rows were read.
+        warnings: on what was guessed in reading them.
     """
 
     def __init__(
@@ -131,8 +132,10 @@ class Monitoring:
         parts: Iterator[tuple[np.ndarray, np.ndarray | None]],
         rows: int,
         notes: list[str],
+        warnings: Sequence[str] = (),
     ) -> None:
         self.chart, self.num_rows, self.notes = monitor.chart, rows, notes
+        self.warnings = list(warnings)
         self._alarms: list[Alarm] = []
         self._statistics = [np.zeros((0, len(self.chart.limits.limits)), np.float32)]
         self._failure: BaseException | None = None

@@ -21,6 +21,7 @@ class Source:
         named: false if the columns have only their places.
         problems: for each column that has numbers and text, where the first text is.
         read: the named columns, a part at a time.
+        warnings: on what was guessed in reading a file.
     """
 
     label: str
@@ -30,11 +31,12 @@ class Source:
     notes: list[str]
     problems: dict[str, str]
     read: Callable[[Sequence[str]], Iterator[Cells]]
+    warnings: Sequence[str] = ()
 
 
-def open_source(rows: Any) -> Source:
+def open_source(rows: Any, encoding: str | None = None, decimal: str | None = None) -> Source:
     if isinstance(rows, str | os.PathLike):
-        return _open_file(rows)
+        return _open_file(rows, encoding, decimal)
     named = isinstance(rows, Mapping) or hasattr(rows, "columns")
     if named:
         cells = {str(name): _column(rows[name]) for name in getattr(rows, "columns", rows)}
@@ -56,10 +58,10 @@ def open_source(rows: Any) -> Source:
     return Source("The table", list(cells), named, count, [], problems, read)
 
 
-def _open_file(path: str | os.PathLike[str]) -> Source:
+def _open_file(path: str | os.PathLike[str], encoding: str | None, decimal: str | None) -> Source:
     from rlkit_data.delimited import open_table  # Rows in memory need not wait for polars.
 
-    table, label = open_table(path), os.fspath(path)
+    table, label = open_table(path, encoding=encoding, decimal=decimal), os.fspath(path)
     problems = {name: column.problem or "" for name, column in table.columns.items() if column.numbers}
     problems = {name: problem for name, problem in problems.items() if problem}
 
@@ -67,7 +69,10 @@ def _open_file(path: str | os.PathLike[str]) -> Source:
         for part in table.batches(list(names)):
             yield _finite({name: _column(part.frame[name]) for name in names}, f"{label}: line", part.lines)
 
-    return Source(label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read)
+    warnings = [f"{label}: {warning}" for warning in table.warnings]
+    return Source(
+        label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read, warnings
+    )
 
 
 def _column(values: Any) -> np.ndarray:
