@@ -13,8 +13,13 @@ import rlkit_trainers
 from rlkit_data.cli import output
 from rlkit_trainers.config import Config
 from rlkit_trainers.errors import SettingError
-from rlkit_trainers.registry import algorithm_modules, canonical_name, find_algorithm
-from rlkit_trainers.teachers import TEACHERS, find_teacher
+from rlkit_trainers.registry import (
+    TEACHERS,
+    canonical_name,
+    find_algorithm,
+    find_teacher,
+    installed_algorithms,
+)
 
 _ENVIRONMENTS = "a Gymnasium id, bomberman, maze or arm"
 _device = click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
@@ -38,7 +43,7 @@ class _Algorithms(click.Group):
     """A subcommand for each algorithm, whose flags are the fields of its config."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(algorithm_modules())
+        return sorted(installed_algorithms())
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Algorithms"):  # By name only, as describing them would load torch.
@@ -47,17 +52,20 @@ class _Algorithms(click.Group):
                 formatter.write_text(line)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        cmd_name = canonical_name(cmd_name)
-        if cmd_name not in algorithm_modules():
-            ctx.fail(f"There is no algorithm {cmd_name!r}. Choose from {', '.join(self.list_commands(ctx))}.")
-        algorithm = find_algorithm(cmd_name)
+        try:
+            return self.command_for(cmd_name)
+        except SettingError as error:
+            ctx.fail(str(error))
 
-        @click.command(cmd_name, help=algorithm.__doc__)
+    def command_for(self, name: str) -> click.Command:
+        name, algorithm = canonical_name(name), find_algorithm(name)
+
+        @click.command(name, help=algorithm.__doc__)
         @click.argument("dataset")
         @_run_options
         @_device
         def command(**options: Any) -> None:
-            run = rlkit_trainers.fit(cmd_name, **{key: v for key, v in options.items() if v is not None})
+            run = rlkit_trainers.fit(name, **{key: v for key, v in options.items() if v is not None})
             if os.environ.get("RANK", "0") == "0":  # Under torchrun, one process speaks for all.
                 show(_kept(run), as_json=False)
 
@@ -67,21 +75,18 @@ class _Algorithms(click.Group):
 
 class _Teachers(_Algorithms):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(TEACHERS)
+        return TEACHERS
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        try:
-            teacher = find_teacher(cmd_name)
-        except SettingError as error:
-            ctx.fail(str(error))
+    def command_for(self, name: str) -> click.Command:
+        teacher = find_teacher(name)
 
-        @click.command(cmd_name, help=teacher.__doc__)
+        @click.command(name, help=teacher.__doc__)
         @click.option("--env", required=True, metavar="ID", help=f"What to learn: {_ENVIRONMENTS}.")
         @_run_options
         @click.option("--replay", metavar="DATASET", help="Record every training episode in this dataset.")
         @output.json_option
         def command(as_json: bool, **options: Any) -> None:
-            run = rlkit_trainers.teach(cmd_name, **{key: v for key, v in options.items() if v is not None})
+            run = rlkit_trainers.teach(name, **{key: v for key, v in options.items() if v is not None})
             show(_kept(run) | {"medium": _kept(run.medium)}, as_json)
 
         command.params += _flags(teacher.config_class, online=True)

@@ -1,35 +1,36 @@
-"""Algorithms by name: ours, and those that other packages add as entry points."""
+"""Algorithms and teachers by name, ours and other packages'. Listing them imports no torch."""
 
 import re
-from importlib.metadata import entry_points
-from typing import TYPE_CHECKING
+from importlib.metadata import EntryPoint
+from typing import Any
 
-from rlkit_data.errors import require
+from rlkit_data.system.plugins import find_plugins, load_plugin
 from rlkit_trainers.errors import SettingError
 
-if TYPE_CHECKING:
-    from rlkit_trainers.algorithm import Algorithm
-
-_BUILT_IN = {
-    "bc": "algorithms.bc",
-    "deep-supervision": "algorithms.deep_supervision",
-    "discrete-sac": "teachers.discrete_sac",
-    "dyna": "algorithms.dyna.algorithm",
-    "reinforce": "teachers.reinforce",
-    "tabular": "algorithms.tabular",
-    "unroll": "algorithms.unroll",
-    "world-model": "algorithms.world_model",
+_GROUP = "rlkit_trainers.algorithms"
+_ALGORITHMS = {
+    "bc": "rlkit_trainers.algorithms.bc",
+    "deep-supervision": "rlkit_trainers.algorithms.deep_supervision",
+    "discrete-sac": "rlkit_trainers.teachers.discrete_sac",
+    "dyna": "rlkit_trainers.algorithms.dyna.algorithm",
+    "reinforce": "rlkit_trainers.teachers.reinforce",
+    "tabular": "rlkit_trainers.algorithms.tabular",
+    "unroll": "rlkit_trainers.algorithms.unroll",
+    "world-model": "rlkit_trainers.algorithms.world_model",
 }
+_SB3 = {
+    name: f"rlkit_trainers.teachers.sb3.algorithms:{name.upper()}" for name in ("a2c", "dqn", "ppo", "sac")
+}
+_SB3["skills"] = "rlkit_trainers.teachers.sb3.skills:Skills"
 _D3RLPY = ("awac", "bc", "bcq", "cql", "dqn", "dt", "iql", "sac", "td3+bc")
 _D3RLPY_ALIASES = {"decisiontransformer": "dt", "doubledqn": "dqn", "td3bc": "td3+bc", "td3plusbc": "td3+bc"}
-_BRIDGE = "rlkit_trainers.algorithms.d3rlpy.algorithms"
+_D3RLPY_MODULE = "rlkit_trainers.algorithms.d3rlpy.algorithms"
+TEACHERS = sorted([*_SB3, "discrete-sac", "reinforce"])
 
 
-def algorithm_modules() -> dict[str, str]:
+def installed_algorithms() -> dict[str, EntryPoint]:
     """For each name, the module whose `ALGORITHM` is its class."""
-    plugins = {point.name: point.module for point in entry_points(group="rlkit_trainers.algorithms")}
-    bridged = {f"d3rlpy:{name}": _BRIDGE for name in _D3RLPY}
-    return plugins | bridged | {name: f"rlkit_trainers.{module}" for name, module in _BUILT_IN.items()}
+    return find_plugins(_GROUP, _ALGORITHMS | {f"d3rlpy:{name}": _D3RLPY_MODULE for name in _D3RLPY})
 
 
 def canonical_name(name: str) -> str:
@@ -40,10 +41,21 @@ def canonical_name(name: str) -> str:
     return f"d3rlpy:{bare}" if library == "d3rlpy" and bare in _D3RLPY else name
 
 
-def find_algorithm(name: str) -> "type[Algorithm]":
-    name, modules = canonical_name(name), algorithm_modules()
-    if name not in modules:
-        raise SettingError(f"There is no algorithm {name!r}. Choose from {', '.join(sorted(modules))}.")
-    if modules[name] == _BRIDGE:
-        return require(_BRIDGE, "d3rlpy").ALGORITHMS[name]
-    return require(modules[name], "train").ALGORITHM
+def find_algorithm(name: str) -> type[Any]:
+    """The subclass of `Algorithm` that has this name."""
+    name, entries = canonical_name(name), installed_algorithms()
+    if name not in entries:
+        raise SettingError(f"There is no algorithm {name!r}. Choose from {', '.join(sorted(entries))}.")
+    if entries[name].module == _D3RLPY_MODULE:
+        return load_plugin(entries[name], "d3rlpy").ALGORITHMS[name]
+    found = load_plugin(entries[name], "train")
+    return getattr(found, "ALGORITHM", found)
+
+
+def find_teacher(name: str) -> type[Any]:
+    """One of `TEACHERS`, or a subclass of `Teacher` that a package has added as an algorithm."""
+    if name in _SB3:
+        return load_plugin(find_plugins(_GROUP, _SB3)[name], "teachers")
+    if name in installed_algorithms() and hasattr(kind := find_algorithm(name), "experience"):
+        return kind
+    raise SettingError(f"There is no teacher {name!r}. Choose from {', '.join(TEACHERS)}.")

@@ -16,8 +16,7 @@ import torch
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.errors import RunError
-from rlkit_trainers.registry import find_algorithm
-from rlkit_trainers.teachers import find_teacher
+from rlkit_trainers.registry import find_algorithm, find_teacher
 
 RUN_VERSION = 1
 CONFIG, METRICS = "config.json", "metrics.jsonl"

@@ -10,7 +10,7 @@ import torch
 from rlkit_data import RlkitError, load_dataset
 from rlkit_schemas import Box, Discrete, Schema
 from rlkit_trainers import collect, evaluate, fit, load_policy
-from rlkit_trainers.registry import algorithm_modules, canonical_name, find_algorithm
+from rlkit_trainers.registry import canonical_name, find_algorithm, installed_algorithms
 from tests.episodes import write
 from tests.running import cli, cli_json, python
 
@@ -204,7 +204,7 @@ except SystemExit as exit:
 
 
 def test_every_name_has_its_algorithm_and_its_flags():
-    for name in (name for name in algorithm_modules() if name.startswith("d3rlpy:")):
+    for name in (name for name in installed_algorithms() if name.startswith("d3rlpy:")):
         assert find_algorithm(name).name == name and "--gamma" in cli("train", name, "--help").stdout
     spellings = ["TD3PlusBC", "td3-bc", "decision_transformer", "discrete-bcq", "nothing"]
     assert [canonical_name(f"d3rlpy:{name}")[7:] for name in spellings] == [
