@@ -11,7 +11,7 @@ import numpy as np
 
 from rlkit_data import load_dataset
 from rlkit_trainers import evaluate, fit
-from rlkit_trainers.evaluation.evaluate import mean_and_error
+from rlkit_trainers.play.episodes import mean_and_error
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("dataset")

@@ -1,6 +1,7 @@
 """How commands print: results to standard output, messages to standard error."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -24,3 +25,22 @@ def json_result(content: Any) -> None:
 def _printable(text: str) -> str:
     """Names come from users' files, and must not steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def show(content: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
+    """Print a result as JSON, or as aligned lines."""
+    if as_json:
+        json_result(content)
+        return
+    width = max(map(len, content), default=0)
+    for key, value in content.items():
+        nested = isinstance(value, Mapping)
+        result(f"{indent}{key.replace('_', ' '):{width}}  {'' if nested else _text(value)}".rstrip())
+        if nested:
+            show(value, as_json, indent + "  ")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)

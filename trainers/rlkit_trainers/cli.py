@@ -4,7 +4,7 @@ import dataclasses
 import os
 import textwrap
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -67,7 +67,7 @@ class _Algorithms(click.Group):
         def command(**options: Any) -> None:
             run = rlkit_trainers.fit(name, **{key: v for key, v in options.items() if v is not None})
             if os.environ.get("RANK", "0") == "0":  # Under torchrun, one process speaks for all.
-                show(_kept(run), as_json=False)
+                output.show(_kept(run), as_json=False)
 
         command.params += _flags(algorithm.config_class, online=False)
         return command
@@ -87,7 +87,7 @@ class _Teachers(_Algorithms):
         @output.json_option
         def command(as_json: bool, **options: Any) -> None:
             run = rlkit_trainers.teach(name, **{key: v for key, v in options.items() if v is not None})
-            show(_kept(run) | {"medium": _kept(run.medium)}, as_json)
+            output.show(_kept(run) | {"medium": _kept(run.medium)}, as_json)
 
         command.params += _flags(teacher.config_class, online=True)
         return command
@@ -157,7 +157,7 @@ def evaluate(as_json: bool, **options: Any) -> None:
     """
     if (options["dataset"] is None) == (options["env"] is None):
         raise click.UsageError("Give either --dataset or --env.")
-    show(rlkit_trainers.evaluate(**options), as_json)
+    output.show(rlkit_trainers.evaluate(**options), as_json)
 
 
 @click.command()
@@ -184,23 +184,4 @@ def collect(as_json: bool, **options: Any) -> None:
 
     With --policy RUN the student acts and the teacher labels, which is a round of DAgger.
     """
-    show(rlkit_trainers.collect(**options), as_json)
-
-
-def show(result: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
-    """Print a result as JSON, or as aligned lines."""
-    if as_json:
-        output.json_result(result)
-        return
-    width = max(map(len, result), default=0)
-    for key, value in result.items():
-        nested = isinstance(value, Mapping)
-        output.result(f"{indent}{key.replace('_', ' '):{width}}  {'' if nested else _text(value)}".rstrip())
-        if nested:
-            show(value, as_json, indent + "  ")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return " ".join(map(_text, value))
-    return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)
+    output.show(rlkit_trainers.collect(**options), as_json)

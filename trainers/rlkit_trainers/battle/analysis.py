@@ -12,8 +12,8 @@ from rlkit_trainers.battle.model import BattleModel
 from rlkit_trainers.battle.numbering import ACTION_KINDS, Numbering
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.evaluation.on_logs import held_out
 from rlkit_trainers.runs.run import Run
+from rlkit_trainers.training.split import held_out
 
 TOP = (1, 3, 5)
 STAGES = ("early", "middle", "late")

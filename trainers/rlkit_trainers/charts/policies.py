@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import rlkit_trainers
 from rlkit_data.errors import require
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.inputs import observe, summaries
@@ -82,4 +81,5 @@ def load_rule(folder: saved.Location, design: Design, variables: int) -> Rule:
         )
     if boosted:
         return Boosted(choices, require("lightgbm", "train").Booster(model_str=boosted[0]), boosted[1])
-    return Neural(choices, rlkit_trainers.load_policy(Path(folder).expanduser()), inputs, windows)
+    policy = require("rlkit_trainers.inference.policy", "train").load_policy(Path(folder).expanduser())
+    return Neural(choices, policy, inputs, windows)

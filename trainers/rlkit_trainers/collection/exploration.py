@@ -16,16 +16,8 @@ from rlkit_data.episode.choices import Choices
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.envs import EnvSource, env_name, make_env
 from rlkit_trainers.errors import SettingError, UnsuitableError
-from rlkit_trainers.play.episodes import (
-    Play,
-    Player,
-    choices_in,
-    make_player,
-    masks_in,
-    policy_for,
-    random_action,
-    seen_by,
-)
+from rlkit_trainers.inference.players import make_player, policy_for, seen_by
+from rlkit_trainers.play.episodes import Play, Player, choices_in, masks_in, random_action
 
 STRENGTHS = {  # For each way, the name of its one setting, the default and the highest value.
     "epsilon-greedy": ("epsilon", 0.1, 1.0),

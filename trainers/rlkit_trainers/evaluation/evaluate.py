@@ -1,19 +1,16 @@
 """`evaluate`: judge a run against logged episodes, or by playing."""
 
-import math
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from rlkit_data import Dataset, load_dataset
 from rlkit_data.errors import StorageError, require
 from rlkit_data.progress import progress_bar
 from rlkit_trainers.envs import EnvSource, env_name
 from rlkit_trainers.errors import SettingError
-from rlkit_trainers.play.episodes import SCRIPTED, VERDICTS, Play, Player, make_player, play_episodes
+from rlkit_trainers.inference.players import SCRIPTED, make_player
+from rlkit_trainers.play.episodes import Player, judge, play_episodes
 
 TOGETHER = 100  # Episodes that are played as one batch.
 GIF_FRAME_MS = 100
@@ -69,26 +66,6 @@ def evaluate(
             plays += play_episodes(env, player, range(start, min(start + TOGETHER, seed + episodes)))
             bar.update(len(plays) - bar.n)
     return {"env": env_name(env), "episodes": episodes, "seed": seed} | judge(plays)
-
-
-def judge(plays: Sequence[Play]) -> dict[str, Any]:
-    """The returns and lengths of finished episodes, and what their last `info` says of them."""
-    result: dict[str, Any] = {}
-    result["mean_return"], result["standard_error"] = mean_and_error([play.total_reward for play in plays])
-    verdicts = {key: [p.info[key] for p in plays] for key in VERDICTS if all(key in p.info for p in plays)}
-    if "score" in verdicts:
-        result["mean_score"], result["score_standard_error"] = mean_and_error(verdicts["score"])
-    if "is_success" in verdicts:
-        result["success_rate"] = float(np.mean(verdicts["is_success"]))
-    if "violations" in verdicts:
-        result["violations"] = int(np.sum(verdicts["violations"]))
-    return result | {"mean_length": sum(play.length for play in plays) / len(plays)}
-
-
-def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
-    """The mean, and its standard error if there are at least two values."""
-    error = float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
-    return float(np.mean(values)), error
 
 
 def _save_gif(file: Path, env: EnvSource, player: Player, seed: int) -> None:

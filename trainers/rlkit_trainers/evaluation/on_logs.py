@@ -1,7 +1,6 @@
 """A run's metrics on logged episodes."""
 
 import os
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -9,12 +8,13 @@ import torch
 from rlkit_data import Dataset
 from rlkit_schemas import Box
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
+from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.evaluation.off_policy import PROBABILITIES, estimate_value
-from rlkit_trainers.inference.policy import Policy, check_actions
+from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.runs.run import Run
-from rlkit_trainers.training.spec import split_episodes
+from rlkit_trainers.training.split import held_out
 
 
 def assess_run(
@@ -33,22 +33,6 @@ def assess_run(
     except UnsuitableError as error:
         raise UnsuitableError(f"{dataset.url} does not suit {run.path}: {error}") from None
     return {"algorithm": algorithm.name, "split": split, "episodes": len(dataset), **report}
-
-
-def held_out(run: Run, algorithm: Algorithm, dataset: Dataset) -> tuple[Dataset, str]:
-    """The episodes to judge a run on, and what they are: "all" of `dataset`, unless the run learnt from it.
-
-    Then they are its "validation" episodes, or if it held none out, its "training" episodes.
-    """
-    check_actions(algorithm, dataset.url, dataset.schema.action_space)
-    if len(dataset) == 0:
-        raise UnsuitableError(f"{dataset.url} has no episodes to judge {run.path} on. Widen the view.")
-    if dataset.checksum != (run.description["dataset"] or {}).get("checksum"):
-        return dataset, "all"
-    train, valid = split_episodes(
-        dataset, algorithm.config.validation, run.description["seed"], algorithm.group_by
-    )
-    return valid, "training" if train is valid else "validation"
 
 
 def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -> dict[str, Any]:
@@ -71,4 +55,4 @@ def _battle_breakdown(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:
         or "slot_options" not in algorithm.schema.hints
     ):
         return {}
-    return import_module("rlkit_trainers.battle.analysis").analyze_algorithm(algorithm, dataset)
+    return analyze_algorithm(algorithm, dataset)

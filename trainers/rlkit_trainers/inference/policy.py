@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from rlkit_schemas import ActionSpace, Box, Discrete
+from rlkit_schemas import ActionSpace, Box
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.batches.sampling import select, to_tensors
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.networks.actions import DiscreteActions
+from rlkit_trainers.networks.actions import DiscreteActions, check_actions
 from rlkit_trainers.play.history import History, with_present
 from rlkit_trainers.runs.run import Run
 
@@ -90,7 +90,7 @@ class Policy:
 
     def check_suits(self, source: str, action_space: ActionSpace, states: Any) -> None:
         """Raise `UnsuitableError` unless this policy can act where `states` come from."""
-        check_actions(self._algorithm, source, action_space)
+        check_actions(self._algorithm.schema.action_space, source, action_space)
         try:
             self.act(states)
         except UnsuitableError as error:
@@ -183,21 +183,6 @@ def load_world_model(run: str | os.PathLike[str], *, device: str = "cpu") -> Wor
     raise UnsuitableError(
         f"{os.fspath(run)} is a {algorithm.name} run, which has no world model. Train world-model."
     )
-
-
-def check_actions(algorithm: Algorithm, source: str, offered: ActionSpace) -> None:
-    """Raise `UnsuitableError` if `source` has actions of another kind or number than those learnt."""
-    learnt = algorithm.schema.action_space
-    if isinstance(learnt, Discrete) and isinstance(offered, Discrete):
-        ours, theirs = (set(range(space.start, space.start + space.n)) for space in (learnt, offered))
-        # A space that was inferred from a log lacks the actions that the log never took.
-        fits = ours == theirs or (learnt.inferred and ours < theirs) or (offered.inferred and theirs < ours)
-    else:
-        fits = type(learnt) is type(offered)
-    if not fits:
-        raise UnsuitableError(
-            f"{source} does not suit this run: its actions are {offered}, and the run's {learnt}."
-        )
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from rlkit_data.episode.choices import Choices
-from rlkit_schemas import Box, Schema
+from rlkit_schemas import ActionSpace, Box, Discrete, Schema
 from rlkit_trainers.errors import UnsuitableError
 
 MAX_CHOICES = 100_000
@@ -112,3 +112,17 @@ def mask_logits(logits: torch.Tensor, action_masks: torch.Tensor | None) -> torc
         if action_masks is None
         else logits.masked_fill(~action_masks, torch.finfo(logits.dtype).min / 4)
     )
+
+
+def check_actions(learnt: ActionSpace, source: str, offered: ActionSpace) -> None:
+    """Raise `UnsuitableError` if `source` has actions of another kind or number than those learnt."""
+    if isinstance(learnt, Discrete) and isinstance(offered, Discrete):
+        ours, theirs = (set(range(space.start, space.start + space.n)) for space in (learnt, offered))
+        # A space that was inferred from a log lacks the actions that the log never took.
+        fits = ours == theirs or (learnt.inferred and ours < theirs) or (offered.inferred and theirs < ours)
+    else:
+        fits = type(learnt) is type(offered)
+    if not fits:
+        raise UnsuitableError(
+            f"{source} does not suit this run: its actions are {offered}, and the run's {learnt}."
+        )

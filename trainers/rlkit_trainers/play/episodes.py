@@ -1,10 +1,10 @@
 """Playing episodes: the one loop behind `evaluate`, `collect` and the validation of teachers."""
 
-import os
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -12,16 +12,12 @@ import numpy as np
 from rlkit_data.episode import Episode
 from rlkit_data.episode.choices import Choices
 from rlkit_data.recording.spaces import action_space
-from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state, stack
+from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state
 from rlkit_schemas import Box
-from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
+from rlkit_trainers.envs import EnvSource, env_name, make_env
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.history import History
 
-if TYPE_CHECKING:
-    from rlkit_trainers.inference.policy import Policy
-
-SCRIPTED = ("teacher", "random")
 STEP_LIMIT = 10_000  # Cuts off environments that set no limit, where a greedy policy may loop for ever.
 VERDICTS = ("score", "is_success", "violations")  # The keys of the last `info` that judge an episode.
 
@@ -106,50 +102,6 @@ Player = Callable[[Sequence[Play]], Sequence[Any]]
 """Chooses an action in each of several episodes at once."""
 
 
-def make_player(
-    who: "str | os.PathLike[str] | Policy", env: EnvSource, device: str = "cpu", lookahead: int = 0
-) -> Player:
-    """The environment's "teacher", a "random" player, a run's policy or a loaded one."""
-    if who == "random":
-        return lambda plays: [random_action(play) for play in plays]
-    if who == "teacher":
-        with make_env(env) as example:
-            if not hasattr(example.unwrapped, "teacher_action"):
-                raise UnsuitableError(
-                    f"{env_name(env)} has no teacher. Play it with `random` or a run's policy; "
-                    "`rlkit-data teach` trains one."
-                )
-        return lambda plays: [play.teacher_action() for play in plays]
-    return greedy_player(policy_for(who, env, device, lookahead))
-
-
-def policy_for(
-    who: "str | os.PathLike[str] | Policy", env: EnvSource, device: str = "cpu", lookahead: int = 0
-) -> "Policy":
-    """A run's policy or a loaded one, once it is known to suit `env`."""
-    from rlkit_trainers import load_policy  # Scripted players need no torch.
-
-    with make_env(env) as example:
-        if isinstance(who, str | os.PathLike):
-            who = load_policy(who, device=device, lookahead=lookahead)
-        states = stack([as_state(example.reset(seed=0)[0])])
-        who.check_suits(env_name(env), env_schema(example).action_space, states)
-    return who
-
-
-def greedy_player(policy: "Policy") -> Player:
-    return policy.own_player() or (lambda plays: list(policy.act(*seen_by(policy, plays))))
-
-
-def seen_by(policy: "Policy", plays: Sequence[Play]) -> tuple[Any, np.ndarray | None, Any, list[History]]:
-    """What a policy may know of the episodes, as the arguments of `Policy.act`."""
-    histories = [play.history or policy.new_history() for play in plays]
-    for play, history in zip(plays, histories, strict=True):
-        play.history = history
-    previous = stack([play.previous_state for play in plays])
-    return stack([play.state for play in plays]), masks_in(plays), previous, histories
-
-
 def masks_in(plays: Sequence[Play]) -> np.ndarray | None:
     """[B, A], or None if no episode has a mask at this step."""
     masks = [play.action_mask for play in plays]
@@ -193,3 +145,23 @@ def choices_in(space: gymnasium.Space) -> Choices:
     if isinstance(ours := action_space(space), Box):
         raise UnsuitableError(f"The actions are {space}, but masks and scores need discrete ones.")
     return Choices(ours)
+
+
+def judge(plays: Sequence[Play]) -> dict[str, Any]:
+    """The returns and lengths of finished episodes, and what their last `info` says of them."""
+    result: dict[str, Any] = {}
+    result["mean_return"], result["standard_error"] = mean_and_error([play.total_reward for play in plays])
+    verdicts = {key: [p.info[key] for p in plays] for key in VERDICTS if all(key in p.info for p in plays)}
+    if "score" in verdicts:
+        result["mean_score"], result["score_standard_error"] = mean_and_error(verdicts["score"])
+    if "is_success" in verdicts:
+        result["success_rate"] = float(np.mean(verdicts["is_success"]))
+    if "violations" in verdicts:
+        result["violations"] = int(np.sum(verdicts["violations"]))
+    return result | {"mean_length": sum(play.length for play in plays) / len(plays)}
+
+
+def mean_and_error(values: Sequence[float]) -> tuple[float, float | None]:
+    """The mean, and its standard error if there are at least two values."""
+    error = float(np.std(values, ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
+    return float(np.mean(values)), error

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlkit_trainers.algorithm import Batch
-from rlkit_trainers.evaluation.evaluate import judge
+from rlkit_trainers.inference.players import greedy_player
 from rlkit_trainers.inference.policy import Policy
-from rlkit_trainers.play.episodes import episode_seed, greedy_player, play_episodes
+from rlkit_trainers.play.episodes import episode_seed, judge, play_episodes
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.teachers.medium import keep_medium, save_stage
 from rlkit_trainers.teachers.runner import CONFIRMATION, VALIDATION, Practice

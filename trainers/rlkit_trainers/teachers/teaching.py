@@ -16,8 +16,8 @@ from rlkit_schemas import Schema
 from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.errors import UnsuitableError
-from rlkit_trainers.evaluation.evaluate import judge
-from rlkit_trainers.play.episodes import make_player, play_episodes
+from rlkit_trainers.inference.players import make_player
+from rlkit_trainers.play.episodes import judge, play_episodes
 from rlkit_trainers.registry import find_teacher
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.teachers.runner import Practice

@@ -18,6 +18,7 @@ from rlkit_trainers.config import Config
 from rlkit_trainers.errors import RunError, SettingError, UnsuitableError
 from rlkit_trainers.registry import find_algorithm
 from rlkit_trainers.runs.run import Run
+from rlkit_trainers.training.split import split_episodes
 
 MAX_TOKENS = 4096
 EXTENSIBLE = ("epochs", "updates", "steps", "stop_at")  # The settings that may change when a run resumes.
@@ -74,17 +75,6 @@ class Plan:
             "episodes": len(dataset),
             "steps": dataset.num_steps,
         }
-
-
-def split_episodes(
-    dataset: Dataset, share: float, seed: int, group_by: str | None
-) -> tuple[Dataset, Dataset]:
-    group_by = group_by or dataset.schema.hints.get("split_by")
-    grouped = group_by in dataset.episodes.columns
-    if share == 0 or (dataset.episodes[str(group_by)].n_unique() if grouped else len(dataset)) < 2:
-        return dataset, dataset
-    train, valid = dataset.split(1 - share, share, seed=seed, group_by=group_by if grouped else None)
-    return train, valid
 
 
 def plan_run(

@@ -15,7 +15,6 @@ from rlkit_data.system.wording import counted
 from rlkit_trainers import charts
 from rlkit_trainers.charts import settings
 from rlkit_trainers.charts.cli import options
-from rlkit_trainers.cli import show
 
 if TYPE_CHECKING:
     from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitoring
@@ -48,7 +47,9 @@ def fit(as_json: bool, **given: Any) -> None:
         for text in report[f"{kind}s"] if as_json else report.pop(f"{kind}s"):
             output.message(f"{kind}: {text}")
     variables = list(fitted.variables.levels) if as_json else len(fitted.variables.levels)
-    show({"run": given["output"], "variables": variables, **report, "limits": fitted.control_limits}, as_json)
+    output.show(
+        {"run": given["output"], "variables": variables, **report, "limits": fitted.control_limits}, as_json
+    )
 
 
 @click.command()

@@ -11,7 +11,6 @@ from rlkit_trainers import charts
 from rlkit_trainers.charts import settings
 from rlkit_trainers.charts.cli import options
 from rlkit_trainers.charts.settings import QUICK, Design, Effort
-from rlkit_trainers.cli import show
 
 if TYPE_CHECKING:
     from rlkit_trainers.charts.study.results import Results
@@ -58,7 +57,7 @@ def study(
 def calibrate(process: str, variables: int, as_json: bool, **given: Any) -> None:
     """Find each statistic's limit for a simulated process."""
     design = options.take_design(given, Design())
-    show(
+    output.show(
         charts.calibrate(design=design, process=charts.Process(process, variables), **given).summary(),
         as_json,
     )
@@ -75,7 +74,7 @@ def calibrate(process: str, variables: int, as_json: bool, **given: Any) -> None
 def log(as_json: bool, **given: Any) -> None:
     """Store simulated episodes, with every window's statistic."""
     dataset = charts.log(**given)
-    show({"dataset": given["output"], "episodes": len(dataset), "steps": dataset.num_steps}, as_json)
+    output.show({"dataset": given["output"], "episodes": len(dataset), "steps": dataset.num_steps}, as_json)
 
 
 @click.command()
@@ -99,7 +98,7 @@ def train(**given: Any) -> None:
 
     LEARNER is lightgbm, lightgbm-combined (which may also test MEWMA and T2), pg, sac or d3rlpy:NAME.
     """
-    show({"policy": str(charts.train(**options.given(given)))}, as_json=False)
+    output.show({"policy": str(charts.train(**options.given(given)))}, as_json=False)
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """A fitted chart, and its folder."""
 
 import shutil
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,11 @@ from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.fitted.dependence import Forecast
 from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitor, Monitoring
+from rlkit_trainers.charts.fitted.parameters import ChartParameters
 from rlkit_trainers.charts.fitted.sources import open_source
 from rlkit_trainers.charts.fitted.variables import Variables
 from rlkit_trainers.charts.policies import load_rule
-from rlkit_trainers.charts.rules import Highest, Rule
+from rlkit_trainers.charts.rules import Highest
 from rlkit_trainers.charts.run_lengths import Limits
 from rlkit_trainers.charts.settings import Design
 from rlkit_trainers.charts.statistics.detector import Detector
@@ -24,32 +25,8 @@ POLICY = "policy"  # The folder, within a chart's, of a copy of its policy.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Chart:
-    """Watches rows for a change from its reference. `fit_chart` makes one, and `load_chart` opens one.
-
-    Attributes:
-        threshold: the excess of the chosen statistic, in standard deviations, past which it alarms.
-        report: how it was fitted, with `notes` and `warnings`, as JSON data.
-    """
-
-    variables: Variables
-    forecast: Forecast
-    detector: Detector
-    limits: Limits
-    rule: Rule
-    threshold: float
-    seed: int
-    report: dict[str, Any] = field(default_factory=dict)
-    policy: Path | None = None
-
-    def __repr__(self) -> str:
-        return f"<Chart of {len(self.variables.levels)} variables: {', '.join(self.control_limits)}>"
-
-    @property
-    def control_limits(self) -> dict[str, float]:
-        """For each statistic that can alarm, the value past which it does."""
-        limits = self.limits.limits + self.threshold * self.limits.spreads
-        return {self.detector.design.names[choice]: float(limits[choice]) for choice in self.rule.choices}
+class Chart(ChartParameters):
+    """Watches rows for a change from its reference. `fit_chart` makes one, and `load_chart` opens one."""
 
     def monitor(self, rows: Any, *, encoding: str | None = None, decimal: str | None = None) -> Monitoring:
         """Watch rows from a fresh start: a file, a data frame, a mapping of columns, or an array [N, p].

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.seeding import derive_key
+from rlkit_trainers.charts.fitted.parameters import ChartParameters
 from rlkit_trainers.charts.fitted.variables import as_text
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.run_lengths import MEMORY
-
-if TYPE_CHECKING:
-    from rlkit_trainers.charts.fitted.chart import Chart
 
 MAX_DRIVERS, MIN_WEIGHT = 5, 0.5
 _CHUNK = 64  # Rows whose forests are grown at once, before it is known whether one of them alarms.
@@ -40,7 +37,7 @@ class Alarm:
 class Monitor:
     """A chart's state. However the rows are split between calls, the results are the same."""
 
-    def __init__(self, chart: "Chart") -> None:
+    def __init__(self, chart: ChartParameters) -> None:
         self.chart, width = chart, chart.detector.reference.shape[1]
         self._seen = self._tested = 0
         self._past = np.full((chart.forecast.order, width), np.nan)

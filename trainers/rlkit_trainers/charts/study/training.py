@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import rlkit_trainers
 from rlkit_data import Dataset, DatasetWriter
+from rlkit_data.errors import require
 from rlkit_data.system.atomic import atomic_output
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts import saved
@@ -120,7 +120,8 @@ def _train_neural(
             "validation_episodes": 4,
         }
         env = partial(ChartEnv, calibration, rewards, inputs, _EPISODE_ROWS)
-        rlkit_trainers.teach(algorithm, env, folder, seed=seed, **defaults | settings)
+        teach = require("rlkit_trainers.teachers.teaching", "train").teach
+        teach(algorithm, env, folder, seed=seed, **defaults | settings)
     else:
         log, updates = read_log(source), settings.pop("updates", Effort.updates)
         check_range("updates", updates, 1, 10**9)
@@ -129,7 +130,8 @@ def _train_neural(
         with tempfile.TemporaryDirectory() as lessons:
             steps = _write_lessons(log, lessons, rewards, inputs, wanted)
             settings.setdefault("epochs", max(1, round(wanted / steps)))
-            rlkit_trainers.fit(algorithm, lessons, folder, seed=seed, **settings)
+            fit = require("rlkit_trainers.training.loop", "train").fit
+            fit(algorithm, lessons, folder, seed=seed, **settings)
     description = _describe(learner, made_with, range(len(made_with["design"]["windows"])), inputs, seed)
     saved.save(folder, "policy", description | origin | {"reward": reward})
 

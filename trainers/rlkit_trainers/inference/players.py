@@ -1,0 +1,61 @@
+"""Who plays: the environment's teacher, a random player, or a run's policy. Only the last needs torch."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlkit_data.errors import require
+from rlkit_data.recording.steps import as_state, stack
+from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
+from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.play.episodes import Play, Player, masks_in, random_action
+from rlkit_trainers.play.history import History
+
+if TYPE_CHECKING:
+    from rlkit_trainers.inference.policy import Policy
+
+    Who = str | os.PathLike[str] | Policy
+
+SCRIPTED = ("teacher", "random")
+
+
+def make_player(who: "Who", env: EnvSource, device: str = "cpu", lookahead: int = 0) -> Player:
+    """The environment's "teacher", a "random" player, a run's policy or a loaded one."""
+    if who == "random":
+        return lambda plays: [random_action(play) for play in plays]
+    if who == "teacher":
+        with make_env(env) as example:
+            if not hasattr(example.unwrapped, "teacher_action"):
+                raise UnsuitableError(
+                    f"{env_name(env)} has no teacher. Play it with `random` or a run's policy; "
+                    "`rlkit-data teach` trains one."
+                )
+        return lambda plays: [play.teacher_action() for play in plays]
+    return greedy_player(policy_for(who, env, device, lookahead))
+
+
+def policy_for(who: "Who", env: EnvSource, device: str = "cpu", lookahead: int = 0) -> "Policy":
+    """A run's policy or a loaded one, once it is known to suit `env`."""
+    load_policy = require("rlkit_trainers.inference.policy", "train").load_policy
+    with make_env(env) as example:
+        policy: Any = who
+        if isinstance(who, str | os.PathLike):
+            policy = load_policy(who, device=device, lookahead=lookahead)
+        states = stack([as_state(example.reset(seed=0)[0])])
+        policy.check_suits(env_name(env), env_schema(example).action_space, states)
+    return policy
+
+
+def greedy_player(policy: "Policy") -> Player:
+    return policy.own_player() or (lambda plays: list(policy.act(*seen_by(policy, plays))))
+
+
+def seen_by(policy: "Policy", plays: Sequence[Play]) -> tuple[Any, np.ndarray | None, Any, list[History]]:
+    """What a policy may know of the episodes, as the arguments of `Policy.act`."""
+    histories = [play.history or policy.new_history() for play in plays]
+    for play, history in zip(plays, histories, strict=True):
+        play.history = history
+    previous = stack([play.previous_state for play in plays])
+    return stack([play.state for play in plays]), masks_in(plays), previous, histories
