@@ -14,9 +14,9 @@ from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
-from rlkit_trainers.networks.encoders import MoveEnsemble, make_encoder
+from rlkit_trainers.networks.agent_grid.tokens import MoveEnsemble, MoveTokens
+from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.networks.tokens import MoveTokens
 from rlkit_trainers.optimizer import Optimizer
 
 

@@ -2,13 +2,13 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import nn
 
 from rlkit_schemas import Schema
+from rlkit_trainers.networks.agent_grid.tokens import MoveTokens, move_layers
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.networks.tokens import MoveReadout, MoveTokens
+from rlkit_trainers.networks.tokens import PatchTokens, Tokens, VectorTokens
 
 CONV_CHANNELS = 32
 MAX_CONV_SIDE = 9  # Larger grids are halved until they fit.
@@ -25,40 +25,16 @@ def make_encoder(layout: StateLayout, schema: Schema, hidden: int, outputs: int)
     if MoveTokens.suits(layout, schema):
         tokens = MoveTokens(layout, hidden // 2, schema)
         flat = nn.Linear(tokens.count * tokens.width, outputs)
-        return nn.Sequential(tokens, *_move_layers(tokens.moves, tokens.width), nn.Flatten(), flat)
+        return nn.Sequential(tokens, *move_layers(tokens.moves, tokens.width), nn.Flatten(), flat)
     return (
         _GridEncoder(layout, hidden, outputs) if layout.is_grid else _VectorEncoder(layout, hidden, outputs)
     )
 
 
-class MoveEnsemble(nn.Module):
-    """Logits [members, B, A] from networks that share nothing but the work of looking at the grid."""
-
-    def __init__(
-        self,
-        layout: StateLayout,
-        schema: Schema,
-        width: int,
-        actions: int,
-        dropout: float,
-        members: int,
-        frames: int,
-    ) -> None:
-        super().__init__()
-        self.tokens = MoveTokens(layout, members * width, schema, frames)
-        self.dropout = nn.Dropout(dropout)  # Else a network learns the crates of the logged boards by heart.
-        self.members = nn.ModuleList(
-            nn.Sequential(*_move_layers(self.tokens.moves, width), MoveReadout(width, actions))
-            for _ in range(members)
-        )
-
-    def forward(self, packed: torch.Tensor) -> torch.Tensor:
-        shares = self.dropout(self.tokens(packed)).chunk(len(self.members), dim=-1)
-        return torch.stack([member(share) for member, share in zip(self.members, shares, strict=True)])
-
-
-def _move_layers(moves: np.ndarray, width: int) -> list[nn.Module]:
-    return [_MoveBlock(moves, width), _MoveBlock(moves, width), nn.LayerNorm(width)]
+def make_tokens(layout: StateLayout, schema: Schema, width: int) -> Tokens:
+    if MoveTokens.suits(layout, schema):
+        return MoveTokens(layout, width, schema)
+    return PatchTokens(layout, width) if layout.is_grid else VectorTokens(layout, width)
 
 
 class _VectorEncoder(nn.Module):
@@ -98,23 +74,3 @@ class _GridEncoder(nn.Module):
             places = torch.arange(mass.shape[-1], device=grid.device) - (mass.shape[-1] - 1) / 2
             centres.append((mass @ places) / (mass.sum(dim=-1) + 1e-6) / math.sqrt(len(places)) * 3)
         return self.head(torch.cat([self.by_cell(maps.flatten(1)), maps.amax(dim=(2, 3)), *centres], dim=1))
-
-
-class _MoveBlock(nn.Module):
-    """Lets each move's token weigh itself against the opposite move and the better of the two beside it."""
-
-    def __init__(self, moves: np.ndarray, width: int) -> None:
-        super().__init__()
-        alignment = moves @ moves.T
-        self.opposite, self.left, self.right, _ = alignment.argsort(axis=1, kind="stable").T.tolist()
-        self.norm = nn.LayerNorm(width)
-        self.layers = nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width))
-
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        own = self.norm(tokens).unbind(dim=1)
-        opposite, left, right = (
-            torch.stack([own[i] for i in order], dim=1) for order in (self.opposite, self.left, self.right)
-        )
-        return tokens + self.layers(
-            torch.cat([torch.stack(own, dim=1), opposite, left.maximum(right)], dim=-1)
-        )

@@ -9,8 +9,8 @@ from torch import nn
 from rlkit_schemas import Schema
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.errors import SettingError
+from rlkit_trainers.networks.encoders import make_tokens
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.networks.tokens import make_tokens
 
 HEADS = 4
 

@@ -1,0 +1,129 @@
+"""A grid as one token for each of its agent's four moves, and the networks that read those."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlkit_schemas import Schema
+from rlkit_trainers.networks.agent_grid.path_features import bearings, feature_count, surroundings
+from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.tokens import Tokens
+
+RADIUS = 3  # Cells that a move's token sees in each direction.
+COMPASS = [[0, -1], [1, 0], [0, 1], [-1, 0]]
+
+
+class MoveTokens(Tokens):
+    """One token for each of the four moves: the patch where it leads, turned that way, and its bearings.
+
+    All moves share one embedding, so what is learnt about one direction holds for the others. The position
+    embedding still tells them apart, as a teacher's tie-breaks are seldom symmetric.
+
+    With several `frames`, the channels of earlier states follow those of the current one.
+    """
+
+    def __init__(self, layout: StateLayout, width: int, schema: Schema, frames: int = 1) -> None:
+        super().__init__(len(COMPASS), width)
+        hints = schema.hints
+        self.emphasise = layout.emphasise
+        self.agent, self.moves, self.reach = (
+            hints["agent_channel"],
+            np.array(hints["moves"]),
+            hints.get("reach", RADIUS),
+        )
+        self.obstacles, self.targets = hints.get("obstacle_channels", []), hints.get("target_channels", [])
+        self.embed_patch = nn.Linear(frames * layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
+        self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)
+        self.mirrored = nn.Parameter(0.2 * torch.randn(self.count, width))
+
+    @staticmethod
+    def suits(layout: StateLayout, schema: Schema) -> bool:
+        moves = sorted(map(list, schema.hints.get("moves", [])))
+        return layout.is_grid and "agent_channel" in schema.hints and moves == sorted(COMPASS)
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        patches, routes = (torch.from_numpy(part).to(packed.device) for part in self._look(packed))
+        positions: torch.Tensor = self.positions
+        if self.training:  # Half the boards are seen in a mirror, and told so.
+            mirror = torch.rand(len(packed), 1, 1, device=packed.device) < 0.5
+            patches = torch.where(mirror[..., None, None], patches.flip(3), patches)
+            positions = torch.where(mirror, self.mirrored, positions)
+        patches = self.emphasise(patches).flatten(2)
+        return self.embed_patch(patches) + self.embed_bearings(routes) + positions
+
+    def readout(self, outputs: int) -> nn.Module:
+        return MoveReadout(self.width, outputs) if outputs >= self.count else super().readout(outputs)
+
+    def _look(self, packed: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+        grids = np.ascontiguousarray(packed.detach().cpu().numpy())
+        cells = packed[:, self.agent].flatten(1).argmax(dim=1).cpu().numpy()
+        places = np.stack(np.divmod(cells, grids.shape[3]), axis=1)
+        border = ((0, 0), (1, 1), (1, 1))
+        obstacles = np.pad((grids[:, self.obstacles] > 0).any(axis=1), border, constant_values=True)
+        targets = np.pad(grids[:, self.targets] > 0, ((0, 0), *border))
+        routes = bearings(
+            np.ascontiguousarray(obstacles), np.ascontiguousarray(targets), places + 1, self.moves, self.reach
+        )
+        return surroundings(grids, places, self.moves, RADIUS), routes
+
+
+class MoveReadout(nn.Module):
+    """Each move is scored from its own token, and any other action from their mean."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(width, 1 + outputs - len(COMPASS))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        scores = self.score(tokens)
+        return torch.cat([scores[..., 0], scores[..., 1:].mean(dim=-2)], dim=-1)
+
+
+class MoveEnsemble(nn.Module):
+    """Logits [members, B, A] from networks that share nothing but the work of looking at the grid."""
+
+    def __init__(
+        self,
+        layout: StateLayout,
+        schema: Schema,
+        width: int,
+        actions: int,
+        dropout: float,
+        members: int,
+        frames: int,
+    ) -> None:
+        super().__init__()
+        self.tokens = MoveTokens(layout, members * width, schema, frames)
+        self.dropout = nn.Dropout(dropout)  # Else a network learns the crates of the logged boards by heart.
+        self.members = nn.ModuleList(
+            nn.Sequential(*move_layers(self.tokens.moves, width), MoveReadout(width, actions))
+            for _ in range(members)
+        )
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        shares = self.dropout(self.tokens(packed)).chunk(len(self.members), dim=-1)
+        return torch.stack([member(share) for member, share in zip(self.members, shares, strict=True)])
+
+
+def move_layers(moves: np.ndarray, width: int) -> list[nn.Module]:
+    return [_MoveBlock(moves, width), _MoveBlock(moves, width), nn.LayerNorm(width)]
+
+
+class _MoveBlock(nn.Module):
+    """Lets each move's token weigh itself against the opposite move and the better of the two beside it."""
+
+    def __init__(self, moves: np.ndarray, width: int) -> None:
+        super().__init__()
+        alignment = moves @ moves.T
+        self.opposite, self.left, self.right, _ = alignment.argsort(axis=1, kind="stable").T.tolist()
+        self.norm = nn.LayerNorm(width)
+        self.layers = nn.Sequential(nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        own = self.norm(tokens).unbind(dim=1)
+        opposite, left, right = (
+            torch.stack([own[i] for i in order], dim=1) for order in (self.opposite, self.left, self.right)
+        )
+        return tokens + self.layers(
+            torch.cat([torch.stack(own, dim=1), opposite, left.maximum(right)], dim=-1)
+        )
