@@ -1,4 +1,4 @@
-"""A ring of the latest rows of batches, to draw new batches from."""
+"""The replay buffer: a ring of the latest rows of batches, to draw new batches from."""
 
 import torch
 
@@ -7,7 +7,7 @@ from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Batch, Resumable
 
 
-class Memory(Resumable):
+class ReplayBuffer(Resumable):
     """The latest `capacity` rows that any process has added."""
 
     def __init__(self, capacity: int) -> None:

@@ -12,14 +12,14 @@ from rlkit_data import Dataset
 from rlkit_data.recording.steps import stack
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, States
-from rlkit_trainers.batches.replay_buffer import Memory
+from rlkit_trainers.batches.replay_buffer import ReplayBuffer
 from rlkit_trainers.batches.sampling import every_step, to_tensors
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import mask_logits
 from rlkit_trainers.optimizer import Optimizer, follow
 from rlkit_trainers.teachers import actor
 from rlkit_trainers.teachers.actor import Actor, legal, mean_over
-from rlkit_trainers.teachers.runner import Practice
+from rlkit_trainers.teachers.runner import EnvRunner
 from rlkit_trainers.teachers.teacher import TeacherConfig
 
 FIELDS = (*actor.FIELDS, "rewards", "discounts", "next_states", "next_action_masks")
@@ -56,21 +56,21 @@ class DiscreteSAC(Actor):
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.temperature)))
         self.critic_optimizer = Optimizer(self.critics.parameters(), config)
         self.actor_optimizer = Optimizer([*self.actor.parameters(), self.log_temperature], config)
-        self.memory = Memory(config.buffer_size)
+        self.memory = ReplayBuffer(config.buffer_size)  # Checkpoints know it by this name.
         self._conservatism = 0.0  # Playing corrects a Q that is too high, by trying the action.
 
     def make_critic(self) -> nn.Module:
         """A network from a batch of states, as they are logged, to Q [B, A]. Override it for your own."""
         return self.default_network()
 
-    def experience(self, practice: Practice) -> Iterator[Batch]:
-        plays = [practice.start() for _ in range(self.config.envs)]
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
+        plays = [runner.start() for _ in range(self.config.envs)]
         while True:
             actions = self.explore(plays)
-            batch = stack([practice.step(play, action) for play, action in zip(plays, actions, strict=True)])
+            batch = stack([runner.step(play, action) for play, action in zip(plays, actions, strict=True)])
             batch["discounts"] = self.config.gamma * ~batch["terminations"]
             self.memory.add(to_tensors(batch, self.device))
-            plays = [practice.start() if play.done else play for play in plays]
+            plays = [runner.start() if play.done else play for play in plays]
             yield self.memory.draw(self.config.batch_size, self.device)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:

@@ -16,7 +16,7 @@ from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.teachers import actor
 from rlkit_trainers.teachers.actor import Actor, legal, mean_over
-from rlkit_trainers.teachers.runner import Practice
+from rlkit_trainers.teachers.runner import EnvRunner
 from rlkit_trainers.teachers.teacher import TeacherConfig
 
 FIELDS = (*actor.FIELDS, "returns_to_go", "behavior_probabilities")
@@ -49,13 +49,13 @@ class Reinforce(Actor):
         super().__init__(config, schema)
         self.optimizer = Optimizer(self.actor.parameters(), config)
 
-    def experience(self, practice: Practice) -> Iterator[Batch]:
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
         while True:
-            plays = [practice.start() for _ in range(self.config.envs)]
+            plays = [runner.start() for _ in range(self.config.envs)]
             episodes: dict[int, list[dict[str, Any]]] = {play.seed: [] for play in plays}
             while active := [play for play in plays if not play.done]:
                 for play, action in zip(active, self.explore(active), strict=True):
-                    episodes[play.seed].append(practice.step(play, action))
+                    episodes[play.seed].append(runner.step(play, action))
             batch = stack([step for steps in episodes.values() for step in steps])
             batch["returns_to_go"] = returns.monte_carlo(
                 batch["rewards"], batch["terminations"], batch["truncations"], self.config.gamma

@@ -15,12 +15,12 @@ from rlkit_trainers.play.episodes import Play, episode_seed
 TRAINING, VALIDATION, CONFIRMATION = 1, 2, 3  # Streams of episode seeds.
 
 
-class Practice:
+class EnvRunner:
     """Hands out episodes to play, any number at a time. Every training step goes through `step`.
 
     Attributes:
         steps, episodes: taken and started so far.
-        finished: the episodes that have ended, until the course takes them.
+        finished: the episodes that have ended, until the training source takes them.
         recorder: where they go as well, if anywhere.
     """
 

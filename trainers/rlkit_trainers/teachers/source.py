@@ -1,4 +1,4 @@
-"""The course of a teacher: its own experience, judged by greedy play."""
+"""What feeds the training loop for `teach`: the teacher's own experience, judged by greedy play."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,9 +10,9 @@ from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.play.episodes import episode_seed, judge, play_episodes
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.teachers.medium import keep_medium, save_stage
-from rlkit_trainers.teachers.runner import CONFIRMATION, VALIDATION, Practice
+from rlkit_trainers.teachers.runner import CONFIRMATION, VALIDATION, EnvRunner
 from rlkit_trainers.teachers.teacher import Teacher
-from rlkit_trainers.training.source import Course
+from rlkit_trainers.training.source import TrainingSource
 
 MIN_VALIDATIONS = 10
 CONFIRMATION_EPISODES = 100
@@ -23,7 +23,7 @@ def validation_seeds(seed: int, count: int, stream: int = VALIDATION) -> list[in
     return [episode_seed(seed, number, stream) for number in range(count)]
 
 
-class OnlineCourse(Course):
+class OnlineSource(TrainingSource):
     """Every validation plays the same episodes, so that their results can be compared.
 
     A few episodes can reach the goal by luck. So when they do, many new ones are played, and those count.
@@ -36,19 +36,19 @@ class OnlineCourse(Course):
     unit, objective, maximise = "step", "mean_return", True
 
     def __init__(
-        self, teacher: Teacher, practice: Practice, run: Run, goal: float | None, random_return: float
+        self, teacher: Teacher, runner: EnvRunner, run: Run, goal: float | None, random_return: float
     ) -> None:
-        self._teacher, self._practice, self._run, self._random_return = teacher, practice, run, random_return
+        self._teacher, self._runner, self._run, self._random_return = teacher, runner, run, random_return
         config = teacher.config
         self._goal = goal if goal is not None and config.stop_early else math.inf
         self.total = config.steps
         self.validate_every = min(config.validate_every, math.ceil(config.steps / MIN_VALIDATIONS))
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._teacher.experience(self._practice)
+        return self._teacher.experience(self._runner)
 
     def position(self, updates: int) -> int:
-        return self._practice.steps
+        return self._runner.steps
 
     def milestone(self, updates: int) -> dict[str, float]:
         return self.state_dict()
@@ -57,11 +57,11 @@ class OnlineCourse(Course):
         metrics = self._play(self._teacher.config.validation_episodes, VALIDATION)
         if metrics["mean_return"] >= self._goal:
             metrics = self._play(CONFIRMATION_EPISODES, CONFIRMATION)
-        save_stage(self._run, self._practice.steps, self._teacher.state_dict())
+        save_stage(self._run, self._runner.steps, self._teacher.state_dict())
         return metrics
 
     def summary(self) -> dict[str, float]:
-        plays, self._practice.finished = self._practice.finished, []
+        plays, self._runner.finished = self._runner.finished, []
         return {key: value for key, value in judge(plays).items() if "error" not in key} if plays else {}
 
     def is_finished(self, metrics: Mapping[str, float]) -> bool:
@@ -71,11 +71,11 @@ class OnlineCourse(Course):
         keep_medium(run, self._random_return)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self._practice.steps, "episodes": self._practice.episodes}
+        return {"steps": self._runner.steps, "episodes": self._runner.episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._practice.steps, self._practice.episodes = state["steps"], state["episodes"]
+        self._runner.steps, self._runner.episodes = state["steps"], state["episodes"]
 
     def _play(self, episodes: int, stream: int) -> dict[str, float]:
-        seeds = validation_seeds(self._practice.seed, episodes, stream)
-        return judge(play_episodes(self._practice.env, greedy_player(Policy(self._teacher)), seeds))
+        seeds = validation_seeds(self._runner.seed, episodes, stream)
+        return judge(play_episodes(self._runner.env, greedy_player(Policy(self._teacher)), seeds))

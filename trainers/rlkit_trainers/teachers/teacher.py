@@ -14,7 +14,7 @@ from rlkit_trainers.batches.sampling import sample
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.states import StateLayout
-from rlkit_trainers.teachers.runner import Practice
+from rlkit_trainers.teachers.runner import EnvRunner
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Teacher(PolicyAlgorithm):
         self.layout = StateLayout(schema)
 
     @abstractmethod
-    def experience(self, practice: Practice) -> Iterator[Batch]:
-        """Play in `practice` without end, and yield a batch whenever it is time for an `update`."""
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
+        """Play the runner's episodes without end, and yield a batch whenever it is time for an `update`."""
 
     def measure(self, batches: Sequence[Batch]) -> None:
         """Take the scale of the `states` in a dataset or in random play, once before the first update."""

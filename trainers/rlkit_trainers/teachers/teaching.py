@@ -20,8 +20,8 @@ from rlkit_trainers.inference.players import make_player
 from rlkit_trainers.play.episodes import judge, play_episodes
 from rlkit_trainers.registry import find_teacher
 from rlkit_trainers.runs.run import Run
-from rlkit_trainers.teachers.runner import Practice
-from rlkit_trainers.teachers.source import OnlineCourse, validation_seeds
+from rlkit_trainers.teachers.runner import EnvRunner
+from rlkit_trainers.teachers.source import OnlineSource, validation_seeds
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
 from rlkit_trainers.training.loop import Clock, Training
 from rlkit_trainers.training.spec import MAX_TOKENS, check_same, describe, settle
@@ -70,14 +70,14 @@ def teach(
             episodes, random_return = [play.episode() for play in plays], judge(plays)["mean_return"]
             teacher = kind(config, _schema(example, declared, episodes))
             stack.enter_context(_threads(torch.get_num_threads() if teacher.layout.is_grid else 1))
-            practice = Practice(env, teacher.schema, seed, f"{kind.name} in training")
+            runner = EnvRunner(env, teacher.schema, seed, f"{kind.name} in training")
             goal = threshold if config.stop_at is None else config.stop_at
-            course = OnlineCourse(teacher, practice, run, goal, random_return)
-            training = Training(teacher, course, seed, run)
+            source = OnlineSource(teacher, runner, run, goal, random_return)
+            training = Training(teacher, source, seed, run)
             if resuming:
                 training.resume()
                 rows = training.progress.rows
-                training.progress.finished = bool(rows) and course.is_finished(rows[-1]["validation"])
+                training.progress.finished = bool(rows) and source.is_finished(rows[-1]["validation"])
             elif init is not None:
                 Run(init).load_weights(teacher)
             else:
@@ -87,8 +87,8 @@ def teach(
             )
             if replay is not None:
                 recorder = Recorder(replay, declared, message=f"{kind.name} learns {name}")
-                practice.recorder = stack.enter_context(closing(recorder))
-            stack.callback(practice.close)
+                runner.recorder = stack.enter_context(closing(recorder))
+            stack.callback(runner.close)
             training.complete(clock)
     except UnsuitableError as error:
         raise UnsuitableError(f"{name} does not suit {kind.name}: {error}") from None

@@ -7,7 +7,7 @@ import torch
 
 from rlkit_trainers.algorithm import Algorithm, Resumable
 from rlkit_trainers.runs.run import CHECKPOINT, Run
-from rlkit_trainers.training.source import Course
+from rlkit_trainers.training.source import TrainingSource
 
 
 @dataclass
@@ -48,19 +48,19 @@ def _parts(algorithm: Algorithm) -> dict[str, Algorithm | Resumable]:
     return {"weights": algorithm, **resumables(algorithm)}
 
 
-def save_checkpoint(run: Run, algorithm: Algorithm, course: Course, progress: Progress) -> None:
+def save_checkpoint(run: Run, algorithm: Algorithm, source: TrainingSource, progress: Progress) -> None:
     tensors = {
         f"{name}/{key}": value
         for name, part in _parts(algorithm).items()
         for key, value in part.state_dict().items()
     }
-    run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": course.state_dict()})
+    run.write_tensors(CHECKPOINT, tensors, {"progress": asdict(progress), "loader": source.state_dict()})
 
 
-def load_checkpoint(run: Run, algorithm: Algorithm, course: Course) -> Progress:
+def load_checkpoint(run: Run, algorithm: Algorithm, source: TrainingSource) -> Progress:
     tensors, data = run.read_tensors(CHECKPOINT)
     for name, part in _parts(algorithm).items():
         prefix = f"{name}/"
         part.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
-    course.load_state_dict(data["loader"])
+    source.load_state_dict(data["loader"])
     return Progress(**data["progress"])

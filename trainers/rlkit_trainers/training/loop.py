@@ -19,11 +19,11 @@ from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.runs.curves import draw_curves
 from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run
 from rlkit_trainers.training.checkpoints import Progress, load_checkpoint, resumables, save_checkpoint
-from rlkit_trainers.training.source import Course, OfflineCourse
-from rlkit_trainers.training.spec import describe, plan_run
+from rlkit_trainers.training.source import OfflineSource, TrainingSource
+from rlkit_trainers.training.spec import describe, specify_run
 
 CHECKPOINT_SECONDS = 30
-WARM_UP = 0.05  # of the whole course
+WARM_UP = 0.05  # of the whole run
 
 
 def fit(
@@ -51,25 +51,25 @@ def fit(
     clock, run, where = Clock(max_minutes), Run(output), distributed.find_device(device)
     with distributed.joined(where), torch.random.fork_rng(devices=[]):
         resuming = distributed.from_first(resume and run.can_resume())
-        plan = plan_run(algorithm, dataset, run if resuming else None, seed, settings)
-        torch.manual_seed(plan.seed)
+        spec = specify_run(algorithm, dataset, run if resuming else None, seed, settings)
+        torch.manual_seed(spec.seed)
         try:
-            train, valid = plan.split()
+            train, valid = spec.split()
             earlier = run if resuming else None if init is None else Run(init)
-            learner = plan.algorithm(plan.config, plan.schema(earlier)).to(where)
-            training = Training(learner, OfflineCourse(learner, train, valid, plan.seed), plan.seed, run)
+            learner = spec.algorithm(spec.config, spec.schema(earlier)).to(where)
+            training = Training(learner, OfflineSource(learner, train, valid, spec.seed), spec.seed, run)
             if resuming:
                 training.resume()
             elif earlier is not None:
                 earlier.load_weights(learner)
             else:
                 learner.prepare(train)
-            description = describe(learner, plan.seed, dataset=plan.provenance())
+            description = describe(learner, spec.seed, dataset=spec.provenance())
             with run.writing(description, resume) if training.leads else nullcontext():
                 training.complete(clock)
         except UnsuitableError as error:
             raise UnsuitableError(
-                f"{plan.dataset.url} does not suit {plan.algorithm.name}: {error}"
+                f"{spec.dataset.url} does not suit {spec.algorithm.name}: {error}"
             ) from None
     return run
 
@@ -87,54 +87,54 @@ class Clock:
 class Training:
     """One call of `fit` or `teach`. Only the first process validates and writes."""
 
-    def __init__(self, algorithm: Algorithm, course: Course, seed: int, run: Run) -> None:
-        self.algorithm, self.course, self.seed, self.run = algorithm, course, seed, run
+    def __init__(self, algorithm: Algorithm, source: TrainingSource, seed: int, run: Run) -> None:
+        self.algorithm, self.source, self.seed, self.run = algorithm, source, seed, run
         self.leads = distributed.rank() == 0
         self.optimizers = [part for part in resumables(algorithm).values() if isinstance(part, Optimizer)]
         self.progress, self._on_cpu = Progress(), all(weights.is_cpu for weights in algorithm.parameters())
 
     @property
     def position(self) -> int:
-        return self.course.position(self.progress.updates)
+        return self.source.position(self.progress.updates)
 
     def resume(self) -> None:
-        self.progress = load_checkpoint(self.run, self.algorithm, self.course)
+        self.progress = load_checkpoint(self.run, self.algorithm, self.source)
 
     def complete(self, clock: Clock) -> None:
         if self.leads and self.progress.updates == 0:
-            save_checkpoint(self.run, self.algorithm, self.course, self.progress)
+            save_checkpoint(self.run, self.algorithm, self.source, self.progress)
         self._loop(clock)
         if self.leads:
             self.run.write_metrics(self.progress.rows)
             self.run.write(CURVES, draw_curves(self.progress.rows, self.algorithm.name))
             self.run.load_weights(self.algorithm)
             with torch.no_grad():
-                self.course.conclude(self.run)
+                self.source.conclude(self.run)
         distributed.from_first(None)  # No process returns before the run is whole.
 
     def _loop(self, clock: Clock) -> None:
-        course, progress, saved_at, time_left = self.course, self.progress, time.monotonic(), 1.0
+        source, progress, saved_at, time_left = self.source, self.progress, time.monotonic(), 1.0
         before = self.position
-        with progress_bar(course.total - before, self.algorithm.name, course.unit) as bar:
+        with progress_bar(source.total - before, self.algorithm.name, source.unit) as bar:
             bar.disable = bar.disable or not self.leads
-            while before < course.total and not progress.finished:
-                for batch in course:
+            while before < source.total and not progress.finished:
+                for batch in source:
                     self._update(batch, before, time_left)
                     position, time_left = self.position, clock.share_left()
-                    bar.update(min(position, course.total) - before)
-                    stop = time_left <= 0 or position >= course.total
-                    due = stop or position // course.validate_every > before // course.validate_every
+                    bar.update(min(position, source.total) - before)
+                    stop = time_left <= 0 or position >= source.total
+                    due = stop or position // source.validate_every > before // source.validate_every
                     if due:
                         bar.set_postfix(self._validate(), refresh=False)
                     if self.leads and (due or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
-                        save_checkpoint(self.run, self.algorithm, course, progress)
+                        save_checkpoint(self.run, self.algorithm, source, progress)
                         saved_at = time.monotonic()
                     if stop or progress.finished:
                         return
                     before = position
 
     def _update(self, batch: Batch, position: int, time_left: float) -> None:
-        done, total = self.progress.updates, self.course.total
+        done, total = self.progress.updates, self.source.total
         # Seeding each update anew means that a checkpoint needs no generator's state.
         seed = int(np.random.SeedSequence([self.seed, distributed.rank(), done]).generate_state(1)[0])
         # `torch.manual_seed` visits every backend, which takes a good part of a small update's time.
@@ -152,23 +152,23 @@ class Training:
 
     def _validate(self) -> dict[str, float]:
         """Add a row of metrics, and keep the weights if they are the best so far."""
-        algorithm, course, progress = self.algorithm, self.course, self.progress
+        algorithm, source, progress = self.algorithm, self.source, self.progress
         algorithm.eval()
         with torch.no_grad():
-            metrics = distributed.from_first(course.assess() if self.leads else {})
+            metrics = distributed.from_first(source.assess() if self.leads else {})
         algorithm.train()
         for name, value in metrics.items():
-            if not math.isfinite(value) and course.objective in (name, None):
+            if not math.isfinite(value) and source.objective in (name, None):
                 raise DivergenceError(
                     f"Training stopped at update {progress.updates}: the validation {name} is {value}. "
                     "Run `rlkit-data check` on the dataset, or lower --learning-rate."
                 )
-        rating = 0 if course.objective is None else metrics[course.objective] * (-1 if course.maximise else 1)
+        rating = 0 if source.objective is None else metrics[source.objective] * (-1 if source.maximise else 1)
         best = progress.best is None or rating <= progress.best
-        train = course.summary() | {name: total / count for name, (total, count) in progress.logged.items()}
-        where = course.milestone(progress.updates) | {"updates": progress.updates}
+        train = source.summary() | {name: total / count for name, (total, count) in progress.logged.items()}
+        where = source.milestone(progress.updates) | {"updates": progress.updates}
         progress.rows.append({**where, "best": best, "train": train, "validation": metrics})
-        progress.logged, progress.finished = {}, course.is_finished(metrics)
+        progress.logged, progress.finished = {}, source.is_finished(metrics)
         if best:
             progress.best = rating
         if self.leads:

@@ -14,7 +14,7 @@ MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config
 MAX_VALIDATIONS = 25  # A run of more epochs validates every few of them.
 
 
-class Course(ABC):
+class TrainingSource(ABC):
     """Batches from a dataset for `fit`, or from an environment for `teach`.
 
     Attributes:
@@ -30,7 +30,7 @@ class Course(ABC):
 
     @abstractmethod
     def __iter__(self) -> Iterator[Batch]:
-        """Batches from where the course stands. The loop asks again if they end before `total`."""
+        """Batches from where the source stands. The loop asks again if they end before `total`."""
 
     @abstractmethod
     def position(self, updates: int) -> int: ...
@@ -61,7 +61,7 @@ class Course(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-class OfflineCourse(Course):
+class OfflineSource(TrainingSource):
     """Whole epochs of the training episodes, judged on the validation episodes."""
 
     unit = "update"

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunSpec:
     algorithm: type[Algorithm]
     config: Config
     dataset: Dataset
@@ -53,8 +53,8 @@ class Plan:
         """
         if earlier is not None:
             return replace(self.dataset.schema, hints=earlier.description["schema"]["hints"])
-        schema, spec = self.dataset.schema, self.dataset.schema.fields.get("states")
-        if spec is None or spec.shape not in ((), (1,)) or not spec.dtype.startswith(("int", "uint")):
+        schema, states = self.dataset.schema, self.dataset.schema.fields.get("states")
+        if states is None or states.shape not in ((), (1,)) or not states.dtype.startswith(("int", "uint")):
             return schema
         tokens = np.concatenate([np.unique(batch["states"]) for batch in scan(self.dataset, ["states"])])
         finals = [e.final_state for e in self.dataset[:MAX_TOKENS] if e.final_state is not None]
@@ -77,24 +77,24 @@ class Plan:
         }
 
 
-def plan_run(
+def specify_run(
     algorithm: str | type[Algorithm],
     dataset: Dataset | str | os.PathLike[str],
     earlier: Run | None,
     seed: int | None,
     settings: Mapping[str, Any],
-) -> Plan:
-    """The plan of a new run, or that of `earlier`, which whatever is given here must agree with."""
+) -> RunSpec:
+    """The specification of a new run, or that of `earlier`, which whatever is given here must agree with."""
     kind = find_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
     config, seed = settle(kind, earlier, seed, settings, online=False)
     if earlier is None:
-        return Plan(kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed)
+        return RunSpec(kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed)
     stored = earlier.description["dataset"]
     if not isinstance(dataset, Dataset):
         latest, revision = load_dataset(dataset), stored["revision"]
         dataset = load_dataset(dataset, revision=revision) if latest.revision > revision else latest
     check_same(earlier, "dataset checksum", stored["checksum"], dataset.checksum)
-    return Plan(kind, config, dataset, seed)
+    return RunSpec(kind, config, dataset, seed)
 
 
 def settle(

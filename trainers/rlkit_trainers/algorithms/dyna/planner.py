@@ -1,4 +1,4 @@
-"""Dyna's memory of visited (state, action) pairs, and the planner that replays them through a world model."""
+"""Dyna's buffer of visited (state, action) pairs, and the planner that replays them through a world model."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,14 @@ import torch
 
 from rlkit_trainers.algorithm import Batch
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
-from rlkit_trainers.batches.replay_buffer import Memory
+from rlkit_trainers.batches.replay_buffer import ReplayBuffer
 from rlkit_trainers.batches.sampling import known, select
 
 # What followed a pair is left for the model to say. The model has no masks to give, so those are kept.
 REMEMBERED = ("states", "actions", "teacher_actions", "action_masks", "next_action_masks", "step")
 
 
-class VisitedPairs(Memory):
+class VisitedPairs(ReplayBuffer):
     """The latest `capacity` pairs that any process has learnt from."""
 
     def add(self, batch: Batch) -> None:

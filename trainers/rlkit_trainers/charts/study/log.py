@@ -58,7 +58,7 @@ def log(
     ):
         for number in range(episodes):
             random = generator("log", seed, number)
-            fault, lead, steps = _plan(number, calibration, random)
+            fault, lead, steps = _draw_scenario(number, calibration, random)
             episode = _episode(
                 calibration, *simulate(calibration, fault, lead, steps, random), lead, rewards, random
             )
@@ -67,7 +67,9 @@ def log(
     return load_dataset(output)
 
 
-def _plan(number: int, calibration: Calibration, random: np.random.Generator) -> tuple[Fault, int, int]:
+def _draw_scenario(
+    number: int, calibration: Calibration, random: np.random.Generator
+) -> tuple[Fault, int, int]:
     """A fault, the rows before it, and enough rows after it for most charts to have found it."""
     if number % _IN_CONTROL_EVERY == 0:
         return Fault("none", 0), round(2 * calibration.arl0), 0

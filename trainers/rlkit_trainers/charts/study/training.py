@@ -127,16 +127,16 @@ def _train_neural(
         check_range("updates", updates, 1, 10**9)
         made_with, origin = log.settings, _origin(log)
         wanted = updates * settings.setdefault("batch_size", BATCH_SIZE) / 0.9  # A tenth will validate.
-        with tempfile.TemporaryDirectory() as lessons:
-            steps = _write_lessons(log, lessons, rewards, inputs, wanted)
+        with tempfile.TemporaryDirectory() as relabelled:
+            steps = _write_relabelled(log, relabelled, rewards, inputs, wanted)
             settings.setdefault("epochs", max(1, round(wanted / steps)))
             fit = require("rlkit_trainers.training.loop", "train").fit
-            fit(algorithm, lessons, folder, seed=seed, **settings)
+            fit(algorithm, relabelled, folder, seed=seed, **settings)
     description = _describe(learner, made_with, range(len(made_with["design"]["windows"])), inputs, seed)
     saved.save(folder, "policy", description | origin | {"reward": reward})
 
 
-def _write_lessons(log: Log, path: str, rewards: Rewards, inputs: str, wanted: float) -> int:
+def _write_relabelled(log: Log, path: str, rewards: Rewards, inputs: str, wanted: float) -> int:
     """Write a log's first episodes, about `wanted` steps, with these states and rewards. Returns how many."""
     windows, schema = log.design.windows, Schema({}, Discrete(len(log.design.windows)))
     excess = log.runs.excess[: np.searchsorted(log.lengths.cumsum(), wanted) + 1, :, : len(windows)]

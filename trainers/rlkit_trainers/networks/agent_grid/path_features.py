@@ -41,7 +41,7 @@ def surroundings(grids: np.ndarray, places: np.ndarray, moves: np.ndarray, radiu
 
 
 @compiled(nogil=True)
-def bearings(
+def path_features(
     obstacles: np.ndarray, targets: np.ndarray, places: np.ndarray, moves: np.ndarray, reach: int
 ) -> np.ndarray:
     """How near each move brings the agent to each kind of target.

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from rlkit_schemas import Schema
-from rlkit_trainers.networks.agent_grid.path_features import bearings, feature_count, surroundings
+from rlkit_trainers.networks.agent_grid.path_features import feature_count, path_features, surroundings
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.networks.tokens import Tokens
 
@@ -14,7 +14,7 @@ COMPASS = [[0, -1], [1, 0], [0, 1], [-1, 0]]
 
 
 class MoveTokens(Tokens):
-    """One token for each of the four moves: the patch where it leads, turned that way, and its bearings.
+    """One token for each of the four moves: the patch it leads to, turned that way, and its path features.
 
     All moves share one embedding, so what is learnt about one direction holds for the others. The position
     embedding still tells them apart, as a teacher's tie-breaks are seldom symmetric.
@@ -33,7 +33,7 @@ class MoveTokens(Tokens):
         )
         self.obstacles, self.targets = hints.get("obstacle_channels", []), hints.get("target_channels", [])
         self.embed_patch = nn.Linear(frames * layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
-        self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)
+        self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)  # So named in saved runs.
         self.mirrored = nn.Parameter(0.2 * torch.randn(self.count, width))
 
     @staticmethod
@@ -61,7 +61,7 @@ class MoveTokens(Tokens):
         border = ((0, 0), (1, 1), (1, 1))
         obstacles = np.pad((grids[:, self.obstacles] > 0).any(axis=1), border, constant_values=True)
         targets = np.pad(grids[:, self.targets] > 0, ((0, 0), *border))
-        routes = bearings(
+        routes = path_features(
             np.ascontiguousarray(obstacles), np.ascontiguousarray(targets), places + 1, self.moves, self.reach
         )
         return surroundings(grids, places, self.moves, RADIUS), routes

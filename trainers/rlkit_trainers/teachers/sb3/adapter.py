@@ -1,4 +1,4 @@
-"""A teacher's practice, as the environment that stable-baselines3 expects."""
+"""A teacher's episodes, as the environment that stable-baselines3 expects."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.networks.actions import ContinuousActions, any_actions
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.play.episodes import Play, random_action
-from rlkit_trainers.teachers.runner import Practice
+from rlkit_trainers.teachers.runner import EnvRunner
 
 UNBOUNDED = 1e6  # stable-baselines3 takes only finite bounds.
 
@@ -49,14 +49,14 @@ class Codec(torch.nn.Module):
         return self.actions.actions(torch.as_tensor(output)[None]).numpy()[0]
 
 
-class Seat(gymnasium.Env):
-    """Plays one episode of the practice after another.
+class SB3Env(gymnasium.Env):
+    """Plays one of the runner's episodes after another.
 
     stable-baselines3 knows no masks, so an illegal action is replaced by a random legal one. To the learner,
     that is just what the action does.
     """
 
-    practice: Practice
+    runner: EnvRunner
     play: Play
 
     def __init__(self, codec: Codec) -> None:
@@ -67,12 +67,12 @@ class Seat(gymnasium.Env):
         )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self.play = self.practice.start()
+        self.play = self.runner.start()
         return self.codec.observe_one(self.play.state), {}
 
     def step(self, action: Any) -> Any:
         mask = self.play.action_mask
         chosen = self.codec.action(action) if mask is None or mask[action] else random_action(self.play)
-        step = self.practice.step(self.play, chosen)
+        step = self.runner.step(self.play, chosen)
         state = self.codec.observe_one(self.play.state)
         return state, step["rewards"], step["terminations"], step["truncations"], {}

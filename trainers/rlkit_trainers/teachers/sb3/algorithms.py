@@ -20,13 +20,13 @@ from rlkit_trainers.errors import DivergenceError, UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.play.episodes import episode_seed
-from rlkit_trainers.teachers.runner import Practice
-from rlkit_trainers.teachers.sb3.adapter import Codec, Seat
+from rlkit_trainers.teachers.runner import EnvRunner
+from rlkit_trainers.teachers.sb3.adapter import Codec, SB3Env
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
 
 
 @dataclass(frozen=True)
-class BaselineConfig(TeacherConfig):
+class SB3Config(TeacherConfig):
     offline_only: ClassVar[tuple[str, ...]] = (*TeacherConfig.offline_only, "schedule", "weight_decay")
 
     learning_rate: float = setting(1e-3, "The optimizer's learning rate.", low=1e-12)
@@ -35,25 +35,25 @@ class BaselineConfig(TeacherConfig):
     )
 
 
-class Baseline(Teacher):
+class SB3Teacher(Teacher):
     """One `update` is one round of the library's own `learn`, which plays too. So batches are empty."""
 
-    config: BaselineConfig
+    config: SB3Config
     library_class: ClassVar[Any]
     logged: ClassVar[tuple[str, ...]]
     """The library's training metrics to keep."""
 
-    def __init__(self, config: BaselineConfig, schema: Schema) -> None:
+    def __init__(self, config: SB3Config, schema: Schema) -> None:
         super().__init__(config, schema)
         self.codec = Codec(self.layout, schema)
-        self.seats = self.make_seats()
+        self.envs = self.make_envs()
         network: dict[str, Any] = {"net_arch": [config.hidden] * 2}
         if self.layout.is_grid:
             encoder = partial(make_encoder, self.layout, schema, config.hidden, config.hidden)
             network["features_extractor_class"] = partial(_Features, encoder=encoder, width=config.hidden)
         self.model = self.library_class(
             "MlpPolicy",
-            DummyVecEnv([partial(lambda seat: seat, seat) for seat in self.seats]),
+            DummyVecEnv([partial(lambda env: env, env) for env in self.envs]),
             learning_rate=config.learning_rate,
             gamma=config.gamma,
             policy_kwargs=network,
@@ -67,13 +67,13 @@ class Baseline(Teacher):
     def arguments(self) -> dict[str, Any]:
         """Those of `library_class` that are its own. Raises `UnsuitableError` if the actions will not do."""
 
-    def make_seats(self) -> Sequence[Seat]:
-        return [Seat(self.codec) for _ in range(self.config.envs)]
+    def make_envs(self) -> Sequence[SB3Env]:
+        return [SB3Env(self.codec) for _ in range(self.config.envs)]
 
-    def experience(self, practice: Practice) -> Iterator[Batch]:
-        for seat in self.seats:
-            seat.practice = practice
-        self.model.set_random_seed(episode_seed(practice.seed, practice.steps) % 2**32)
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
+        for env in self.envs:
+            env.runner = runner
+        self.model.set_random_seed(episode_seed(runner.seed, runner.steps) % 2**32)
         while True:
             yield {}
 
@@ -105,8 +105,8 @@ class _Features(BaseFeaturesExtractor):
 
 
 @dataclass(frozen=True)
-class A2CConfig(BaselineConfig):
-    offline_only: ClassVar[tuple[str, ...]] = (*BaselineConfig.offline_only, "batch_size")
+class A2CConfig(SB3Config):
+    offline_only: ClassVar[tuple[str, ...]] = (*SB3Config.offline_only, "batch_size")
 
     steps: int = 300_000
     round_steps: int = 16
@@ -114,7 +114,7 @@ class A2CConfig(BaselineConfig):
     gae_lambda: float = setting(1.0, "0 trusts the critic after one step, and 1 not before the last.", high=1)
 
 
-class A2C(Baseline):
+class A2C(SB3Teacher):
     """Advantage actor-critic (Mnih et al., arXiv:1602.01783), for any actions."""
 
     name, config_class = "a2c", A2CConfig
@@ -141,7 +141,7 @@ class A2C(Baseline):
 
 @dataclass(frozen=True)
 class PPOConfig(A2CConfig):
-    offline_only: ClassVar[tuple[str, ...]] = BaselineConfig.offline_only
+    offline_only: ClassVar[tuple[str, ...]] = SB3Config.offline_only
 
     steps: int = 200_000
     validate_every: int = 1000
@@ -167,7 +167,7 @@ class PPO(A2C):
 
 
 @dataclass(frozen=True)
-class ReplayingConfig(BaselineConfig):
+class ReplayingConfig(SB3Config):
     envs: int = 4
     buffer_size: int = setting(100_000, "Latest transitions to learn from.", low=1)
     warm_up: int = setting(1000, "Steps of random play before learning starts.")
@@ -194,7 +194,7 @@ class DQNConfig(ReplayingConfig):
     epsilon: float = setting(0.04, "The last chance of a random action.", high=1)
 
 
-class DQN(Baseline):
+class DQN(SB3Teacher):
     """Deep Q-learning (Mnih et al., 2015), for discrete actions. The target network is copied each round."""
 
     name, config_class, library_class = "dqn", DQNConfig, sb3.DQN
@@ -209,12 +209,12 @@ class DQN(Baseline):
             "n_steps": self.config.n_step,
         }
 
-    def experience(self, practice: Practice) -> Iterator[Batch]:
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
         config = self.config  # The library's own schedule would start again with each round.
         self.model.exploration_schedule = lambda _: max(
-            config.epsilon, 1 - practice.steps / config.exploration_steps
+            config.epsilon, 1 - runner.steps / config.exploration_steps
         )
-        return super().experience(practice)
+        return super().experience(runner)
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
         return self.policy.q_net(self.codec.observe(states))
@@ -234,7 +234,7 @@ class SACConfig(ReplayingConfig):
     temperature: float = setting(0.1, "The weight of entropy at first. It is then learnt.", low=1e-9)
 
 
-class SAC(Baseline):
+class SAC(SB3Teacher):
     """Soft actor-critic (Haarnoja et al., arXiv:1812.05905), for continuous actions within bounds."""
 
     name, config_class, library_class = "sac", SACConfig, sb3.SAC

@@ -15,8 +15,8 @@ from rlkit_trainers.config import setting
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.episodes import Play, Player
 from rlkit_trainers.teachers.discrete_sac import DiscreteSAC, DiscreteSACConfig
-from rlkit_trainers.teachers.runner import Practice
-from rlkit_trainers.teachers.sb3.adapter import Seat
+from rlkit_trainers.teachers.runner import EnvRunner
+from rlkit_trainers.teachers.sb3.adapter import SB3Env
 from rlkit_trainers.teachers.sb3.algorithms import SAC, SACConfig
 from rlkit_trainers.teachers.teacher import Teacher
 
@@ -67,8 +67,8 @@ class Skills(Teacher):
         self.high.measure([{"states": states}])
         self.low.measure([{"states": self.told(states, torch.arange(len(states)) % len(self.directions))}])
 
-    def experience(self, practice: Practice) -> Iterator[Batch]:
-        return self.low.experience(practice)
+    def experience(self, runner: EnvRunner) -> Iterator[Batch]:
+        return self.low.experience(runner)
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         """A round of the low level, which plays. Then the high level learns from the finished skills."""
@@ -125,11 +125,11 @@ class _Follower(SAC):
         self._skills = [skills]  # In a list, or torch would take its owner for a part of it.
         super().__init__(config, schema)
 
-    def make_seats(self) -> Sequence[Seat]:
-        return [_SkillSeat(self.codec, self._skills[0]) for _ in range(self.config.envs)]
+    def make_envs(self) -> Sequence[SB3Env]:
+        return [_SkillEnv(self.codec, self._skills[0]) for _ in range(self.config.envs)]
 
 
-class _SkillSeat(Seat):
+class _SkillEnv(SB3Env):
     """To the low level, each skill is an episode. To the high level, it is one transition."""
 
     def __init__(self, codec: Any, skills: Skills) -> None:
@@ -138,7 +138,7 @@ class _SkillSeat(Seat):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if not hasattr(self, "play") or self.play.done:
-            self.play = self.practice.start()
+            self.play = self.runner.start()
         with torch.no_grad():
             policy = self._skills.high.log_policy(torch.from_numpy(self.play.state)[None], None).exp()
         self._start, self._earned = begin(self.play, int(policy.multinomial(1))), 0.0
@@ -146,7 +146,7 @@ class _SkillSeat(Seat):
 
     def step(self, action: Any) -> Any:
         skills, play, gamma = self._skills, self.play, self._skills.config.gamma
-        step = self.practice.step(play, self.codec.action(action))
+        step = self.runner.step(play, self.codec.action(action))
         self._earned += gamma ** play.notes["skill_steps"] * step["rewards"]
         along, across = skills.travel(play, step["states"])
         has_ended = skills.has_ended(play, self._start)
