@@ -7,12 +7,14 @@ from itertools import product
 import torch
 from torch import nn
 
+from rlkit_trainers.networks.standardiser import Standardiser
+
 _NESTED = re.compile(r"(move|vs)\.\d\.")
 _CATEGORY_WIDTH = 8
 _ID_DROPOUT = 0.5  # Ids single out a battle, and would otherwise be learnt by heart.
 
 
-class Tokens(nn.Module):
+class Tokens(Standardiser):
     """One vector for each thing that `template` names, from the features that start with its name.
 
     With the template "{}.{}." and the axes (own, foe) and (1, ..., 6), `own.3.hp` is the column "hp" of
@@ -24,8 +26,6 @@ class Tokens(nn.Module):
     """
 
     index: torch.Tensor
-    centre: torch.Tensor
-    spread: torch.Tensor
 
     def __init__(
         self,
@@ -35,37 +35,32 @@ class Tokens(nn.Module):
         categories: Mapping[str, int],
         width: int,
     ) -> None:
-        super().__init__()
         prefixes = [template.format(*labels) for labels in product(*axes)]
         rests = (name[len(prefix) :] for prefix in prefixes for name in places if name.startswith(prefix))
         columns = sorted(
             {rest for rest in rests if not _NESTED.match(rest)}, key=lambda c: (c not in categories, c)
         )
-        self.names = {prefix + column for prefix in prefixes for column in columns}
         # Index -1 is the 0 that `BattleNetwork` appends to each state. It keeps the input non-empty.
         index = [[*(places.get(prefix + column, -1) for column in columns), -1] for prefix in prefixes]
+        self.highest = [categories[column] for column in columns if column in categories]
+        quantities = len(index[0]) - len(self.highest)
+        super().__init__(quantities)
         self.shape = tuple(map(len, axes))
         self.register_buffer("index", torch.tensor(index), persistent=False)
-        self.highest = [categories[column] for column in columns if column in categories]
         self.embeddings = nn.ModuleList(
             nn.Embedding(highest + 2, _CATEGORY_WIDTH) for highest in self.highest
         )
         for embedding in self.embeddings.parameters():
             nn.init.zeros_(embedding)  # An id that training never met then means nothing.
-        quantities = len(index[0]) - len(self.highest)
-        self.register_buffer("centre", torch.zeros(quantities))
-        self.register_buffer("spread", torch.ones(quantities))
         self.linear = nn.Linear(quantities + _CATEGORY_WIDTH * len(self.highest), width)
 
     def measure(self, states: torch.Tensor) -> None:
-        quantities = self._split(states)[1].flatten(0, 1)
-        self.centre.copy_(quantities.mean(dim=0))
-        self.spread.copy_(quantities.std(dim=0, correction=0).clamp(min=0.3))
+        self.measure_rows(self._split(states)[1].flatten(0, 1), least_spread=0.3)
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
         """[B, *axes, width] from states [B, features + 1]."""
         ids, quantities = self._split(states)
-        parts = [(quantities - self.centre) / self.spread]
+        parts = [self.normalise(quantities)]
         for column, (embedding, highest) in enumerate(zip(self.embeddings, self.highest, strict=True)):
             id = ids[..., column].long()
             vectors = embedding(torch.where(id > highest, 0, id).clamp(min=-1) + 1)  # 0 is "unknown".

@@ -8,6 +8,7 @@ from torch import nn
 from rlkit_data.episode.choices import Choices
 from rlkit_schemas import ActionSpace, Box, Discrete, Schema
 from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.networks.standardiser import Standardiser
 
 MAX_CHOICES = 100_000
 
@@ -61,35 +62,28 @@ class DiscreteActions:
         return [math.prod(self.radices[axis + 1 :]) for axis in range(len(self.radices))]
 
 
-class ContinuousActions(nn.Module):
+class ContinuousActions(Standardiser):
     """Standardises actions of `count` numbers each, and keeps those that it gives back in bounds."""
 
-    centre: torch.Tensor
-    spread: torch.Tensor
     bounds: torch.Tensor
 
     def __init__(self, schema: Schema, space: Box) -> None:
-        super().__init__()
         self.shape = schema.fields["actions"].shape
         self.count = math.prod(self.shape)
-        self.register_buffer("centre", torch.zeros(self.count))
-        self.register_buffer("spread", torch.ones(self.count))
+        super().__init__(self.count)
         bounds = [torch.tensor(space.low or [-math.inf]), torch.tensor(space.high or [math.inf])]
         self.register_buffer("bounds", torch.stack([bound.expand(self.count) for bound in bounds]))
 
     def measure(self, actions: torch.Tensor) -> None:
-        flat = actions.float().reshape(-1, self.count)
-        deviation = flat.std(dim=0, correction=0)
-        self.centre.copy_(flat.mean(dim=0))
-        self.spread.copy_(torch.where(deviation > 0, deviation, 1))
+        self.measure_rows(actions.float().reshape(-1, self.count))
 
     def features(self, actions: torch.Tensor) -> torch.Tensor:
         """[B, count], standardised."""
-        return (actions.float().reshape(-1, self.count) - self.centre) / self.spread
+        return self.normalise(actions.float().reshape(-1, self.count))
 
     def actions(self, features: torch.Tensor) -> torch.Tensor:
         """The inverse of `features`."""
-        return (features * self.spread + self.centre).clamp(*self.bounds).reshape(-1, *self.shape)
+        return self.restore(features).clamp(*self.bounds).reshape(-1, *self.shape)
 
     def check(self, actions: torch.Tensor) -> None:
         _check_shape(actions, self.shape)

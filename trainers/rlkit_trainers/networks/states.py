@@ -1,7 +1,7 @@
 """States of any schema as one float tensor: a grid [B, C, X, Y] or a vector [B, D]."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -12,11 +12,12 @@ from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import States
 from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.networks.standardiser import Standardiser
 
 MAX_LEVELS = 255
 
 
-class StateLayout(nn.Module):
+class StateLayout(Standardiser):
     """Packs states, and knows their scale.
 
     An array of two or three axes is a grid. A single integer with the hint `state_range` is a token, and
@@ -26,13 +27,10 @@ class StateLayout(nn.Module):
         shape: of one packed state.
     """
 
-    centre: torch.Tensor
-    spread: torch.Tensor
     quantum: torch.Tensor
     density: torch.Tensor
 
     def __init__(self, schema: Schema) -> None:
-        super().__init__()
         self.shapes = {path: schema.fields[path].shape for path in sorted(schema.paths("states"))}
         for path in self.shapes:
             if schema.fields[path].irregular or schema.fields[path].dtype.startswith("complex"):
@@ -43,8 +41,7 @@ class StateLayout(nn.Module):
         size = len(self.tokens) if self.tokens else sum(map(math.prod, self.shapes.values()))
         self.shape = grid_shape(shape) or (size,)
         per_channel = (self.shape[0], 1, 1) if self.is_grid else self.shape
-        self.register_buffer("centre", torch.zeros(per_channel))
-        self.register_buffer("spread", torch.ones(per_channel))
+        super().__init__(*per_channel)
         self.register_buffer("quantum", torch.zeros(per_channel))
         self.register_buffer("density", torch.ones(self.shape[0]))
 
@@ -76,9 +73,6 @@ class StateLayout(nn.Module):
         shaped = zip(self.shapes.items(), parts, strict=True)
         return nest({path: part.reshape(len(part), *shape) for (path, shape), part in shaped})["states"]
 
-    def normalise(self, packed: torch.Tensor) -> torch.Tensor:
-        return (packed - self.centre) / self.spread
-
     def emphasise(self, cells: torch.Tensor) -> torch.Tensor:
         """Normalise cells [..., frames * C] so that a faint or rare mark weighs as much as the scenery."""
         frames = cells.shape[-1] // self.shape[0]
@@ -100,16 +94,23 @@ class StateLayout(nn.Module):
         largest = sizes.amax(dim=1)
         self.density.copy_((sizes > 0).float().mean(dim=1))
         if self.is_grid:
-            spread = largest
+            self.set_scale(torch.zeros_like(largest), largest)
         else:
-            self.centre.copy_(values.mean(dim=1))
             span = values.amax(dim=1) - values.amin(dim=1)  # Bounds how far a rare value can stand out.
             spread = torch.where(span > 0, values.std(dim=1, correction=0).maximum(span / 10), 0)
-        self.spread.copy_(torch.where(spread > 0, spread, 1).view_as(self.spread))
+            self.set_scale(values.mean(dim=1), spread)
         quantum = torch.where(sizes > 0, sizes, torch.inf).amin(dim=1).nan_to_num(posinf=1)
         multiples = sizes / quantum[:, None]
         even = ((multiples - multiples.round()).abs().amax(dim=1) < 1e-3) & (largest <= MAX_LEVELS * quantum)
         self.quantum.copy_((quantum * even).view_as(self.quantum))
+
+
+class Apply(nn.Module):
+    """A layout's method as a layer. The layout itself would be saved again with every network."""
+
+    def __init__(self, method: Callable[[Any], torch.Tensor]) -> None:
+        super().__init__()
+        self.forward = method
 
 
 def check_shapes(states: States, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, torch.Tensor]:

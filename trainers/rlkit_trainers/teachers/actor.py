@@ -14,7 +14,7 @@ from rlkit_trainers.batches.sampling import known, require_steps, scan, to_tenso
 from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
-from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.states import Apply
 from rlkit_trainers.play.episodes import Play, masks_in
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
 
@@ -46,7 +46,7 @@ class Actor(Teacher):
 
     def default_network(self) -> nn.Module:
         encoder = make_encoder(self.layout, self.schema, self.config.hidden, self.actions.count)
-        return nn.Sequential(_Pack(self.layout), encoder)
+        return nn.Sequential(Apply(self.layout.pack), encoder)
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
         return self.actor(states)
@@ -93,12 +93,3 @@ def legal(batch: Batch, values: torch.Tensor) -> torch.Tensor:
 def mean_over(rows: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """The mean of `values` [B] where `rows` is true, or 0 if it is nowhere."""
     return values[rows].sum() / rows.sum().clamp(min=1)
-
-
-class _Pack(nn.Module):
-    def __init__(self, layout: StateLayout) -> None:
-        super().__init__()
-        self.pack = layout.pack
-
-    def forward(self, states: States) -> torch.Tensor:
-        return self.pack(states)

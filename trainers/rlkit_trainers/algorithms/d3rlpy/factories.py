@@ -13,7 +13,7 @@ from torch import nn
 from rlkit_schemas import Schema
 from rlkit_trainers.config import Config
 from rlkit_trainers.networks.encoders import make_encoder
-from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.states import Apply, StateLayout
 from rlkit_trainers.optimizer import Optimizer
 
 
@@ -28,7 +28,7 @@ class Encoders(EncoderFactory):
         if self.layout.is_grid:
             return nn.Sequential(self._grid_encoder(), nn.GELU())
         layers = VectorEncoderFactory([self.hidden] * 2).create(observation_shape)
-        return nn.Sequential(_Normalise(self.layout), layers)
+        return nn.Sequential(Apply(self.layout.normalise), layers)
 
     def create_with_action(
         self, observation_shape: Any, action_size: int, discrete_action: bool = False
@@ -37,16 +37,7 @@ class Encoders(EncoderFactory):
         layers = VectorEncoderFactory([self.hidden] * 2).create_with_action(
             (self.hidden,) if grid else observation_shape, action_size, discrete_action
         )
-        return _WithAction(self.create(observation_shape) if grid else _Normalise(self.layout), layers)
-
-
-class _Normalise(nn.Module):
-    def __init__(self, layout: StateLayout) -> None:
-        super().__init__()
-        self.normalise = layout.normalise  # Not the layout itself, which would be saved with every network.
-
-    def forward(self, packed: torch.Tensor) -> torch.Tensor:
-        return self.normalise(packed)
+        return _WithAction(self.create(observation_shape) if grid else Apply(self.layout.normalise), layers)
 
 
 class _WithAction(nn.Module):

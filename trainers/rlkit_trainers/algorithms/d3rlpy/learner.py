@@ -147,5 +147,4 @@ def _span_bounds(actions: ContinuousActions, dataset: Dataset) -> None:
         raise UnsuitableError("it has no step with a known action.")
     logged = torch.stack(torch.stack(extremes).aminmax(dim=0))
     low, high = torch.where(actions.bounds.isfinite(), actions.bounds, logged)
-    actions.centre.copy_((low + high) / 2)
-    actions.spread.copy_(torch.where(high > low, (high - low) / 2, 1))
+    actions.set_scale((low + high) / 2, (high - low) / 2)

@@ -122,7 +122,7 @@ class Dyna(PolicyAlgorithm):
         if self.config.recipe == "reference":
             return logits
         q = self._search(packed, self.lookahead)
-        scores = (q - q.amax(dim=1, keepdim=True)) / self.returns.unit / TEMPERATURE
+        scores = (q - q.amax(dim=1, keepdim=True)) / self.returns.spread / TEMPERATURE
         off_log = scores.amin(dim=1, keepdim=True) - OFF_LOG_PENALTY + logits.log_softmax(dim=1)
         return torch.where(self._supported(logits, action_masks), scores, off_log)
 
