@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlkit_data.errors import require
-from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.inputs import observe, summaries
 from rlkit_trainers.charts.rules import Rule, Runs
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Design
 from rlkit_trainers.errors import UnsuitableError
 
@@ -57,15 +57,15 @@ class Neural(Rule):
         )
 
 
-def policy_design(folder: saved.Location) -> Design:
+def policy_design(folder: Location) -> Design:
     """The statistics that a policy learnt from."""
-    with saved.opened(folder, "policy") as (description, _):
+    with ChartFolder(folder, "policy").opened() as (description, _):
         return Design(**description["design"])
 
 
-def load_rule(folder: saved.Location, design: Design, variables: int) -> Rule:
+def load_rule(folder: Location, design: Design, variables: int) -> Rule:
     """The policy that `chart train` wrote, for so many variables and the statistics of `design`."""
-    with saved.opened(folder, "policy") as (description, arrays):
+    with ChartFolder(folder, "policy").opened() as (description, arrays):
         windows, inputs = tuple(description["design"]["windows"]), description["inputs"]
         choices, learnt_on = tuple(description["choices"]), description["variables"]
         boosted = (arrays["trees"].tobytes().decode(), float(description["cut"])) if arrays else None

@@ -16,6 +16,7 @@ import numpy as np
 from rlkit_data import DatasetWriter, Episode, load_dataset
 from rlkit_data.errors import DatasetNotFoundError, StorageError
 from rlkit_data.progress import progress_bar
+from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
@@ -160,11 +161,10 @@ def _write_raw(file: Path, fields: Mapping[str, Any]) -> None:
     episode["dones"] = episode.pop("terminations") | episode.pop("truncations")
     if np.array_equal(episode["actions"], episode.get("teacher_actions", ())):
         del episode["actions"]
-    partial_file = file.with_name(f".{file.name}.partial")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        partial_file.write_bytes(pickle.dumps(episode, protocol=4))
-        partial_file.rename(file)
+        with atomic_file(file, draft_name=f".{file.name}.partial") as draft:
+            pickle.dump(episode, draft, protocol=4)
     except OSError as error:
         raise StorageError(
             f"{file} cannot be written: {error.strerror}. The files before it are whole."

@@ -1,4 +1,4 @@
-"""The run folder: what was trained on what, how it went, and the weights. Nothing in it is a pickle."""
+"""The run folder: what was trained on what, how it went, and the weights."""
 
 import json
 import os
@@ -17,24 +17,22 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.errors import RunError
 from rlkit_trainers.registry import find_algorithm, find_teacher
+from rlkit_trainers.runs.folder import PARTIAL, ModelFolder
 
-RUN_VERSION = 1
 CONFIG, METRICS = "config.json", "metrics.jsonl"
 CURVES, PREDICTIONS = "curves.png", "predictions.png"
 WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
 MEDIUM = "medium"
-_LOCK, _PARTIAL = ".lock", ".partial"
-_REQUIRED_KEYS = {"version", "algorithm", "config", "seed", "dataset", "schema"}
+_LOCK = ".lock"
 
 
-class Run:
-    """A folder that `fit` wrote. Each file is replaced in one step, so a kill leaves none half written."""
+class Run(ModelFolder):
+    """A folder that `fit` or `teach` wrote."""
+
+    required_keys = ("version", "algorithm", "config", "seed", "dataset", "schema")
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+        super().__init__(Path(path), "run", "train", CONFIG)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -42,18 +40,7 @@ class Run:
     @cached_property
     def description(self) -> dict[str, Any]:
         """The content of config.json: `algorithm`, `config`, `seed`, `dataset`, `schema` and more."""
-        file = self.path / CONFIG
-        if not file.is_file():
-            raise RunError(f"{self.path} is not a run: it has no {CONFIG}. Make one with `rlkit-data train`.")
-        try:
-            description = dict(json.loads(file.read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise RunError(f"{file} is damaged ({error}). Restore it, or train again.") from None
-        if description.get("version", 0) not in range(RUN_VERSION + 1):
-            raise RunError(f"{file} is from a newer release (run version {description['version']}). Upgrade.")
-        if missing := sorted(_REQUIRED_KEYS - description.keys()):
-            raise RunError(f"{file} has no {missing[0]!r}, so it is not a run's. Check the path.")
-        return description
+        return self.read_description()
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
@@ -90,13 +77,10 @@ class Run:
         file = self.path / name
         if not file.exists():
             raise RunError(f"{file} is missing. If training was cut short, continue it with --resume.")
-        try:
-            with safetensors.safe_open(file, "pt") as stored:
-                names = stored.keys()
-                tensors = {key: stored.get_tensor(key).clone() for key in names}
-                return tensors, json.loads((stored.metadata() or {}).get("data", "null"))
-        except safetensors.SafetensorError as error:
-            raise RunError(f"{file} is damaged ({error}). Restore it, or train again.") from None
+        with self.blaming(file), safetensors.safe_open(file, "pt") as stored:
+            names = stored.keys()
+            tensors = {key: stored.get_tensor(key).clone() for key in names}
+            return tensors, json.loads((stored.metadata() or {}).get("data", "null"))
 
     def write_tensors(self, name: str, tensors: Mapping[str, torch.Tensor], data: Any = None) -> None:
         copies = {key: value.detach().to("cpu", copy=True).contiguous() for key, value in tensors.items()}
@@ -106,20 +90,12 @@ class Run:
         self.write(METRICS, "".join(json.dumps(row) + "\n" for row in rows).encode())
 
     def write(self, name: str, content: bytes) -> None:
-        partial = self.path / _PARTIAL
         try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path / name)
+            super().write(name, content)
         except OSError as error:
             raise RunError(
                 f"{self.path / name} cannot be written: {error.strerror}. Fix that, then pass --resume."
             ) from None
-
-    def exists(self) -> bool:
-        return (self.path / CONFIG).exists()
 
     def can_resume(self) -> bool:
         """False if there is nothing to continue, as when training was killed before its first update."""
@@ -134,7 +110,7 @@ class Run:
         """Hold the folder for one training process. Without `resume`, it must be new or empty."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            occupied = any(file.name not in (_LOCK, _PARTIAL) for file in self.path.iterdir())
+            occupied = any(file.name not in (_LOCK, PARTIAL) for file in self.path.iterdir())
             if occupied and not (resume and self.exists()):
                 advice = "Pass --resume to continue it, or choose" if self.exists() else "Choose"
                 raise RunError(f"{self.path} is not empty. {advice} another folder.")
@@ -146,6 +122,6 @@ class Run:
                 f"{self.path} cannot hold a run: {error.strerror}. Choose another folder."
             ) from None
         with lock:
-            self.write(CONFIG, json.dumps({"version": RUN_VERSION, **description}, indent=2).encode())
+            self.write_description(description)
             vars(self).pop("description", None)
             yield

@@ -3,7 +3,6 @@
 Halfway is known only at the end, so until then the weights of every validation wait in a hidden folder.
 """
 
-import json
 import logging
 import shutil
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from collections.abc import Mapping
 import torch
 
 from rlkit_trainers.runs.curves import draw_curves
-from rlkit_trainers.runs.run import CONFIG, CURVES, WEIGHTS, Run
+from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run
 
 STAGES = ".stages"
 NEAR = 0.3  # How far from halfway a medium level may lie without a warning, as a share of the whole way.
@@ -44,7 +43,7 @@ def keep_medium(run: Run, random_return: float) -> None:
         medium.write(WEIGHTS, files[rows[-1]["steps"]].read_bytes())
         medium.write_metrics(rows)
         medium.write(CURVES, draw_curves(rows, f"{run.description['algorithm']}, medium"))
-        medium.write(CONFIG, json.dumps(run.description, indent=2).encode())
+        medium.write_description(run.description)
         if misses[chosen] > NEAR * way:
             logger.warning(
                 "No checkpoint plays near halfway: %s returns %.4g, random play %.4g and the best %.4g. "

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rlkit_data.system.atomic import atomic_output
-from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.fitted.dependence import Forecast
 from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitor, Monitoring
 from rlkit_trainers.charts.fitted.parameters import ChartParameters
@@ -18,6 +17,7 @@ from rlkit_trainers.charts.fitted.variables import Variables
 from rlkit_trainers.charts.policies import load_rule
 from rlkit_trainers.charts.rules import Highest
 from rlkit_trainers.charts.run_lengths import Limits
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Design
 from rlkit_trainers.charts.statistics.detector import Detector
 
@@ -58,8 +58,8 @@ class Chart(ChartParameters):
     def _live(self) -> Monitor:
         return Monitor(self)
 
-    def save(self, folder: saved.Location, *, overwrite: bool = False) -> None:
-        saved.check_replaceable(folder, "chart", overwrite)
+    def save(self, folder: Location, *, overwrite: bool = False) -> None:
+        ChartFolder(folder, "chart").check_replaceable(overwrite)
         description = {
             "report": self.report,
             "variables": asdict(self.variables),
@@ -70,14 +70,14 @@ class Chart(ChartParameters):
         }
         arrays = {"reference": self.detector.reference, **vars(self.forecast), **vars(self.limits)}
         with atomic_output(folder, overwrite=overwrite) as draft:
-            saved.save(draft, "chart", description, arrays)
+            ChartFolder(draft, "chart").save(description, arrays)
             if self.policy:
                 shutil.copytree(self.policy, draft / POLICY)
 
 
-def load_chart(run: saved.Location, *, workers: int | None = None) -> Chart:
+def load_chart(run: Location, *, workers: int | None = None) -> Chart:
     """The chart that `rlkit-data chart fit` wrote."""
-    with saved.opened(run, "chart") as (description, arrays):
+    with ChartFolder(run, "chart").opened() as (description, arrays):
         variables, choices = Variables(**description["variables"]), description["choices"]
         detector = Detector(arrays["reference"], Design(**description["design"]), workers)
         forecast = Forecast(*(arrays[spec.name] for spec in fields(Forecast)))

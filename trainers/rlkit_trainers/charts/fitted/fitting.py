@@ -11,7 +11,6 @@ import numpy as np
 
 from rlkit_data.system.seeding import derive_key
 from rlkit_data.system.wording import counted
-from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.fitted.chart import Chart
 from rlkit_trainers.charts.fitted.dependence import Forecast, lag_one, memory, shuffled_blocks
 from rlkit_trainers.charts.fitted.reference import check_enough, read_reference, set_wild_rows_aside
@@ -20,6 +19,7 @@ from rlkit_trainers.charts.fitted.variables import Variables
 from rlkit_trainers.charts.policies import load_rule, policy_design
 from rlkit_trainers.charts.rules import Highest, Rule, Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import (
     CHARTS,
     MAX_REFERENCE_ROWS,
@@ -43,12 +43,12 @@ class ReferenceWarning(UserWarning):
 
 def fit_chart(
     reference: Any,
-    output: saved.Location | None = None,
+    output: Location | None = None,
     *,
     arl0: float = 200,
     chart: str = "combined",
     design: Design | None = None,
-    policy: saved.Location | None = None,
+    policy: Location | None = None,
     ignore: Collection[str] = (),
     runs: int | None = None,
     seed: int = 0,
@@ -71,7 +71,7 @@ def fit_chart(
     check_arl0(arl0)
     design = _design(chart, design, policy)
     if output is not None:
-        saved.check_replaceable(output, "chart", overwrite)
+        ChartFolder(output, "chart").check_replaceable(overwrite)
     source = open_source(reference, encoding, decimal)
     variables, rows, notes = read_reference(source, ignore)
     cautions = [*source.warnings, *set_wild_rows_aside(source, variables, rows)]
@@ -129,11 +129,11 @@ def fit_chart(
     return fitted
 
 
-def default_design(policy: saved.Location | None) -> Design:
+def default_design(policy: Location | None) -> Design:
     return Design(windows=(15,)) if policy is None else policy_design(policy)
 
 
-def _design(chart: str, design: Design | None, policy: saved.Location | None) -> Design:
+def _design(chart: str, design: Design | None, policy: Location | None) -> Design:
     check_choice("chart", chart, CHARTS)
     if policy is not None and chart != "combined":
         raise SettingError(

@@ -8,9 +8,9 @@ import numpy as np
 
 from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.seeding import derive_key
-from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, Design, Effort, check_arl0, check_range
 from rlkit_trainers.charts.statistics.detector import Detector
 from rlkit_trainers.charts.study.simulation import Process, generator
@@ -61,7 +61,7 @@ def in_control_stream(
 
 
 def calibrate(
-    output: saved.Location,
+    output: Location,
     *,
     arl0: float = 200,
     runs: int = Effort.calibration_runs,
@@ -81,7 +81,7 @@ def calibrate(
     settings: dict[str, Any] = {"arl0": float(arl0), "runs": runs, "reference_rows": reference_rows}
     settings |= {"seed": seed, "process": asdict(process)}
     settings["design"] = asdict(design) | {"windows": list(design.windows)}
-    if saved.holds(output, "limits") and not overwrite:
+    if ChartFolder(output, "limits").exists() and not overwrite:
         earlier = load_calibration(output, workers)
         for name, value in settings.items():
             if earlier.settings[name] != value:
@@ -90,7 +90,7 @@ def calibrate(
                     "Choose another folder, or pass --overwrite."
                 )
         return earlier
-    saved.check_replaceable(output, "limits", overwrite)
+    ChartFolder(output, "limits").check_replaceable(overwrite)
     detector = Detector(process.rows(1, reference_rows, generator("reference", seed))[0], design, workers)
     stream = in_control_stream(process, detector, runs, arl0, "calibrate", seed)
     calibration = Calibration(
@@ -98,14 +98,14 @@ def calibrate(
     )
     arrays = {"reference": detector.reference, "rows": stream.pool, "contrasts": stream.contrasts}
     with atomic_output(output, overwrite=overwrite) as draft:
-        saved.save(draft, "limits", {"settings": settings, "statistics": calibration.summary()}, arrays)
+        ChartFolder(draft, "limits").save({"settings": settings, "statistics": calibration.summary()}, arrays)
     return calibration
 
 
-def load_calibration(folder: saved.Location | Calibration, workers: int | None = None) -> Calibration:
+def load_calibration(folder: Location | Calibration, workers: int | None = None) -> Calibration:
     if isinstance(folder, Calibration):
         return folder
-    with saved.opened(folder, "limits") as (description, arrays):
+    with ChartFolder(folder, "limits").opened() as (description, arrays):
         settings = description["settings"]
         detector = Detector(arrays["reference"], Design(**settings["design"]), workers)
         each = [description["statistics"][name] for name in detector.design.names]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlkit_data.system.atomic import atomic_output
-from rlkit_trainers.charts import saved
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0, check_choice
 from rlkit_trainers.charts.study.calibration import calibrate
 from rlkit_trainers.charts.study.log import log
@@ -20,7 +20,7 @@ ALL = ("lightgbm", "lightgbm-combined", *map("/".join, product(("pg", "sac"), NE
 
 
 def run_study(
-    output: saved.Location,
+    output: Location,
     effort: Effort | None = None,
     *,
     arl0: float = 200,
@@ -35,17 +35,17 @@ def run_study(
     names = dict.fromkeys(name for given in effort.learners for name in (ALL if given == "all" else [given]))
     learners = {name.replace("/", "-").replace(":", "-"): _parse(name, effort) for name in names}
     sizes = {"episodes": effort.episodes, "updates": effort.updates}
-    if saved.holds(folder, "study"):
-        with saved.opened(folder, "study") as (earlier, _):
+    if ChartFolder(folder, "study").exists():
+        with ChartFolder(folder, "study").opened() as (earlier, _):
             differing = [f"{name} {earlier[name]}" for name, size in sizes.items() if earlier[name] != size]
         if differing:
             raise RunError(
                 f"{folder} holds a study with {differing[0]}. Keep that, or choose another folder."
             )
     else:
-        saved.check_replaceable(folder, "study", overwrite=False)
+        ChartFolder(folder, "study").check_replaceable(overwrite=False)
         with atomic_output(folder) as draft:
-            saved.save(draft, "study", sizes)
+            ChartFolder(draft, "study").save(sizes)
     common: dict[str, Any] = {"seed": seed, "workers": workers}
     limits = calibrate(
         folder / "limits", arl0=arl0, runs=effort.calibration_runs, design=design, process=process, **common
@@ -53,7 +53,7 @@ def run_study(
     if not (folder / "log.rlkit").exists():
         log(limits, folder / "log.rlkit", episodes=effort.episodes, **common)
     for name, (learner, settings) in learners.items():
-        if not saved.holds(folder / "policies" / name, "policy"):
+        if not ChartFolder(folder / "policies" / name, "policy").exists():
             train(learner, folder / "log.rlkit", folder / "policies" / name, seed=seed, **settings)
     runs = {name: asdict(effort)[name] for name in ("in_control_runs", "shifted_runs")}
     policies = [folder / "policies" / name for name in learners]

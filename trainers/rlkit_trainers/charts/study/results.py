@@ -12,8 +12,9 @@ import polars as pl
 from rlkit_data.delimited import write_csv
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
-from rlkit_trainers.charts import pictures, saved
+from rlkit_trainers.charts import pictures
 from rlkit_trainers.charts.policies import load_rule
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Effort, check_range
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
 from rlkit_trainers.charts.study.evaluation import LEAD, STATES, Lengths, Trial, baselines
@@ -50,9 +51,9 @@ class Results:
 
 
 def evaluate(
-    limits: saved.Location | Calibration,
-    policies: Sequence[saved.Location],
-    output: saved.Location,
+    limits: Location | Calibration,
+    policies: Sequence[Location],
+    output: Location,
     *,
     in_control_runs: int = Effort.in_control_runs,
     shifted_runs: int = Effort.shifted_runs,
@@ -63,7 +64,7 @@ def evaluate(
     """Recalibrate each policy to the limits' ARL0, and measure all charts on the same fresh runs."""
     check_range("in_control_runs", in_control_runs, 10, 100_000)
     check_range("shifted_runs", shifted_runs, 2, 10_000)
-    saved.check_replaceable(output, "results", overwrite)
+    ChartFolder(output, "results").check_replaceable(overwrite)
     calibration = load_calibration(limits, workers)
     design, rules = calibration.detector.design, baselines(calibration.detector.design)
     for policy in policies:
@@ -87,7 +88,7 @@ def evaluate(
             _choices_table(trial.choices(_WATCHED, min(shifted_runs, 100), 30), design.names),
         )
         settings = {"limits": calibration.settings, "policies": list(map(str, policies)), "seed": seed}
-        saved.save(draft, "results", settings | {"lead": LEAD, "thresholds": trial.thresholds})
+        ChartFolder(draft, "results").save(settings | {"lead": LEAD, "thresholds": trial.thresholds})
         for name, table in vars(results).items():
             write_csv(table.with_columns(pl.col(pl.Float64).round(4).fill_nan(None)), draft / f"{name}.csv")
         (draft / "arl.png").write_bytes(pictures.draw_run_lengths(results.arl1))

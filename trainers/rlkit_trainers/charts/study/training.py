@@ -11,8 +11,8 @@ from rlkit_data import Dataset, DatasetWriter
 from rlkit_data.errors import require
 from rlkit_data.system.atomic import atomic_output
 from rlkit_schemas import Discrete, Schema
-from rlkit_trainers.charts import saved
 from rlkit_trainers.charts.inputs import observe
+from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import (
     INPUTS,
     LEARNERS,
@@ -36,8 +36,8 @@ _EPISODE_ROWS = 300
 
 def train(
     learner: str,
-    source: Dataset | saved.Location,
-    output: saved.Location,
+    source: Dataset | Location,
+    output: Location,
     *,
     online: bool = False,
     seed: int = 0,
@@ -54,7 +54,7 @@ def train(
     """
     learner = canonical_name(learner)
     check_learner(learner)
-    saved.check_replaceable(output, "policy", overwrite)
+    ChartFolder(output, "policy").check_replaceable(overwrite)
     if online and learner not in ("pg", "sac"):
         raise SettingError(f"{learner} learns from a log alone. Online, choose pg or sac.")
     with atomic_output(output, overwrite=overwrite) as draft:
@@ -93,7 +93,7 @@ def _train_boosted(learner: str, log: Log, folder: Path, seed: int, settings: di
     policy = boost(log, tuple(choices), seed)
     description = _describe(learner, log.settings, choices, "summaries", seed) | _origin(log)
     trees = np.frombuffer(policy.trees.model_to_string().encode(), np.uint8)
-    saved.save(folder, "policy", description | {"cut": policy.cut}, {"trees": trees})
+    ChartFolder(folder, "policy").save(description | {"cut": policy.cut}, {"trees": trees})
 
 
 def _train_neural(
@@ -133,7 +133,7 @@ def _train_neural(
             fit = require("rlkit_trainers.training.loop", "train").fit
             fit(algorithm, relabelled, folder, seed=seed, **settings)
     description = _describe(learner, made_with, range(len(made_with["design"]["windows"])), inputs, seed)
-    saved.save(folder, "policy", description | origin | {"reward": reward})
+    ChartFolder(folder, "policy").save(description | origin | {"reward": reward})
 
 
 def _write_relabelled(log: Log, path: str, rewards: Rewards, inputs: str, wanted: float) -> int:
