@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.config import Config
-from rlkit_trainers.errors import UnsuitableError
 
 if TYPE_CHECKING:
     from rlkit_trainers.play.episodes import Player

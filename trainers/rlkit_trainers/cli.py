@@ -11,8 +11,8 @@ import click
 
 import rlkit_trainers
 from rlkit_data.cli import output
+from rlkit_data.errors import SettingError
 from rlkit_trainers.config import Config
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.registry import (
     TEACHERS,
     canonical_name,

@@ -1,11 +1,21 @@
 """The settings that all algorithms share, and the way to declare more."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, Self
 
-from rlkit_trainers.errors import SettingError
+from rlkit_data.errors import SettingError
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise SettingError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise SettingError(f"{name} is {value}. Give a value from {low:,} to {high:,}.")
 
 
 def setting(
@@ -35,10 +45,10 @@ class Config:
     def __post_init__(self) -> None:
         for name, rule in self.rules().items():
             value = getattr(self, name)
-            if rule["choices"] and value not in rule["choices"]:
-                raise SettingError(f"{name} is {value!r}. Choose from {', '.join(rule['choices'])}.")
-            if isinstance(value, int | float) and not rule["low"] <= value <= rule["high"]:
-                raise SettingError(f"{name} is {value}. Give a value from {rule['low']} to {rule['high']}.")
+            if rule["choices"]:
+                check_choice(name, value, rule["choices"])
+            if isinstance(value, int | float):
+                check_range(name, value, rule["low"], rule["high"])
 
     @classmethod
     def rules(cls) -> dict[str, Mapping[str, Any]]:

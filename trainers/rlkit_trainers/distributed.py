@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from rlkit_trainers.errors import SettingError
+from rlkit_data.errors import SettingError
 
 T = TypeVar("T")
 

@@ -1,19 +1,5 @@
-"""The trainers' expected errors."""
+"""The errors that an algorithm of your own may raise or meet. They are defined with all others."""
 
-from rlkit_data.errors import RlkitError
+from rlkit_data.errors import DivergenceError, RunError, SettingError, UnsuitableError
 
-
-class SettingError(RlkitError, ValueError):
-    """An algorithm, an environment or a setting does not exist, or a value is out of range."""
-
-
-class UnsuitableError(RlkitError, ValueError):
-    """A dataset, an environment or an input does not suit the algorithm or the trained model."""
-
-
-class DivergenceError(RlkitError, FloatingPointError):
-    """A loss or a gradient became NaN or infinite."""
-
-
-class RunError(RlkitError):
-    """A run folder is missing, damaged, in use, or not the one that was asked for."""
+__all__ = ["DivergenceError", "RunError", "SettingError", "UnsuitableError"]

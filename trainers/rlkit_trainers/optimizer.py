@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import torch
 
+from rlkit_data.errors import DivergenceError
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Resumable
 from rlkit_trainers.config import Config
-from rlkit_trainers.errors import DivergenceError
 
 MAX_GRADIENT_NORM = 1.0
 

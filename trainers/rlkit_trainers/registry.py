@@ -4,8 +4,8 @@ import re
 from importlib.metadata import EntryPoint
 from typing import Any
 
+from rlkit_data.errors import SettingError
 from rlkit_data.system.plugins import find_plugins, load_plugin
-from rlkit_trainers.errors import SettingError
 
 _GROUP = "rlkit_trainers.algorithms"
 _ALGORITHMS = {

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Box, Schema
 from rlkit_trainers import evaluate, fit, load_policy, load_world_model
-from rlkit_trainers.errors import UnsuitableError
 from tests.trainers.logs import dot_grids, sign_actions, sign_episodes, sign_states, write
 
 POLICIES = {

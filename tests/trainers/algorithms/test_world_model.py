@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers import evaluate, fit, load_policy, load_world_model
-from rlkit_trainers.errors import UnsuitableError
 from tests.trainers.logs import dot_grids, write
 
 

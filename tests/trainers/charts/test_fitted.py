@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from benchmarks.charts.processes import PROCESSES
+from rlkit_data.errors import RunError
 from rlkit_trainers import load_chart
 from rlkit_trainers.charts import Design, ReferenceWarning, fit_chart
 from rlkit_trainers.charts.fitted import reference
 from rlkit_trainers.charts.fitted.dependence import Forecast, memory, shuffled_blocks
 from rlkit_trainers.charts.study.calibration import load_calibration
-from rlkit_trainers.errors import RunError
 
 FROZEN = Path(__file__).parent / "frozen" / "v1"
 pytestmark = pytest.mark.filterwarnings(

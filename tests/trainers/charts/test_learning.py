@@ -6,6 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from rlkit_data import DatasetWriter, load_dataset
+from rlkit_data.errors import RunError, SettingError, UnsuitableError
 from rlkit_trainers import charts, load_policy
 from rlkit_trainers.charts.neural.networks import cnn
 from rlkit_trainers.charts.rules import Highest
@@ -13,7 +14,6 @@ from rlkit_trainers.charts.study import rewards
 from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.charts.study.evaluation import Trial, baselines
 from rlkit_trainers.charts.study.simulation import Fault
-from rlkit_trainers.errors import RunError, SettingError, UnsuitableError
 from tests.running import cli, cli_json
 
 NOT_READY = -np.inf

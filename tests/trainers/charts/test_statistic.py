@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
-from rlkit_data.errors import MissingExtraError
+from rlkit_data.errors import MissingExtraError, SettingError, UnsuitableError
 from rlkit_trainers.charts import Design, Detector
-from rlkit_trainers.errors import SettingError, UnsuitableError
 
 FORESTS = ["balanced", "full"]
 

@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 
 from rlkit_data import DatasetWriter, load_dataset
+from rlkit_data.errors import DivergenceError, RunError, SettingError, UnsuitableError
 from rlkit_trainers import Run, evaluate, fit, load_policy
-from rlkit_trainers.errors import DivergenceError, RunError, SettingError, UnsuitableError
 from rlkit_trainers.registry import find_algorithm
 from rlkit_trainers.training import loop
 from tests.trainers.logs import sign_actions, sign_episodes, sign_log, sign_states, write

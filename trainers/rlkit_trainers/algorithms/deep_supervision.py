@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import SettingError, UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, sample
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import SettingError, UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import mlp
 from rlkit_trainers.networks.recursive import RecursionConfig, RecursiveCore

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
@@ -20,7 +21,6 @@ from rlkit_trainers.batches.sampling import (
     select,
 )
 from rlkit_trainers.config import Config, setting
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder, mlp
 from rlkit_trainers.networks.standardiser import Scale

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm, Batch, Batches
 from rlkit_trainers.batches.sampling import (
@@ -20,7 +21,6 @@ from rlkit_trainers.batches.sampling import (
     select,
 )
 from rlkit_trainers.config import Config, setting
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import ContinuousActions, any_actions
 from rlkit_trainers.networks.dynamics import GridDynamics, VectorDynamics
 from rlkit_trainers.networks.standardiser import Scale

@@ -18,10 +18,10 @@ import xxhash
 
 from rlkit_data import Dataset
 from rlkit_data.episode import BATCH_KEYS
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Batch, Batches
-from rlkit_trainers.errors import UnsuitableError
 
 SCAN_BATCH = 256
 SAMPLE_NUMBERS = 2**24  # State values in the sample from which scales are measured.

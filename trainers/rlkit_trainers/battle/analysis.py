@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from rlkit_data import Dataset, load_dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.battle.model import BattleModel
 from rlkit_trainers.battle.numbering import ACTION_KINDS, Numbering
 from rlkit_trainers.distributed import find_device
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.training.split import held_out
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.battle.numbering import Numbering
 from rlkit_trainers.distributed import find_device
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.runs.run import Run
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.battle.numbering import Numbering
 from rlkit_trainers.battle.tokens import Tokens
-from rlkit_trainers.errors import UnsuitableError
 
 _VIEWS, _POSITIONS, _MOVES = ("own", "foe"), range(1, 7), range(1, 5)
 _TARGETS = (-2, -1, 0, 1, 2)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
-from rlkit_trainers.errors import UnsuitableError
 
 ACTION_KINDS = ("team", "move", "switch", "move_and_switch", "gimmick")
 _HINTS = ("slots", "slot_options", "preview_offset", "previews", "decision_kinds", "move_orders")

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.errors import require
+from rlkit_data.errors import UnsuitableError, require
 from rlkit_trainers.charts.inputs import observe, summaries
 from rlkit_trainers.charts.rules import Rule, Runs
 from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Design
-from rlkit_trainers.errors import UnsuitableError
 
 _CHUNK = 8192  # States that are built at once.
 

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 import xxhash
 
-from rlkit_trainers.errors import RunError
+from rlkit_data.errors import RunError
 from rlkit_trainers.runs.folder import ModelFolder
 
 Location = str | os.PathLike[str]

@@ -1,9 +1,8 @@
 """What a chart computes, and the sizes of a study. Commands read these, so NumPy is not imported here."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from rlkit_trainers.errors import SettingError
+from rlkit_trainers.config import check_choice, check_range
 
 BACKENDS = ("compiled", "sklearn", "lightgbm", "cuml")
 FORESTS = ("balanced", "full")
@@ -16,16 +15,6 @@ INPUTS = ("distances", "rows")
 MAX_WINDOW, MAX_WINDOWS, MAX_TREES = 32, 8, 10_000
 MAX_REFERENCE_ROWS, MAX_VARIABLES = 1500, 2000
 MIN_ARL0, MAX_ARL0 = 20, 20_000
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise SettingError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
-
-
-def check_range(name: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:
-        raise SettingError(f"{name} is {value}. Give a value from {low:,} to {high:,}.")
 
 
 def check_arl0(arl0: float) -> None:

@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import DatasetWriter, Episode, load_dataset
-from rlkit_data.errors import DatasetNotFoundError, StorageError
+from rlkit_data.errors import DatasetNotFoundError, SettingError, StorageError
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.play.episodes import Play, episode_seed, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.

@@ -13,9 +13,10 @@ import gymnasium
 import numpy as np
 
 from rlkit_data.episode.choices import Choices
+from rlkit_data.errors import SettingError, UnsuitableError
 from rlkit_schemas.fields import flatten
+from rlkit_trainers.config import check_choice
 from rlkit_trainers.envs import EnvSource, env_name, make_env
-from rlkit_trainers.errors import SettingError, UnsuitableError
 from rlkit_trainers.inference.players import make_player, policy_for, seen_by
 from rlkit_trainers.play.episodes import Play, Player, choices_in, masks_in, random_action
 
@@ -93,8 +94,7 @@ class Explorer:
         way = explore or next(iter(meant), None)
         if way is None:
             return cls()
-        if way not in STRENGTHS:
-            raise SettingError(f"explore is {way!r}. Choose from {', '.join(STRENGTHS)}.")
+        check_choice("explore", way, STRENGTHS)
         name, default, highest = STRENGTHS[way]
         strength = given.pop(name, default)
         if given:

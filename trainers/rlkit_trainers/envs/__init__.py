@@ -8,8 +8,8 @@ from typing import Any
 
 import gymnasium
 
+from rlkit_data.errors import SettingError
 from rlkit_data.recording.spaces import env_schema
-from rlkit_trainers.errors import SettingError
 
 __all__ = ["ENVIRONMENTS", "EnvSource", "env_name", "env_schema", "make_env"]
 

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rlkit_data import Dataset, load_dataset
-from rlkit_data.errors import StorageError, require
+from rlkit_data.errors import SettingError, StorageError, require
 from rlkit_data.progress import progress_bar
 from rlkit_trainers.envs import EnvSource, env_name
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.inference.players import SCRIPTED, make_player
 from rlkit_trainers.play.episodes import Player, judge, play_episodes
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_trainers.batches.sampling import scan, select
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.inference.policy import Policy
 
 PROBABILITIES = "behavior_probabilities"

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Box
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.distributed import find_device
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.evaluation.off_policy import PROBABILITIES, estimate_value
 from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.runs.run import Run

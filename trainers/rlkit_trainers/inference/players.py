@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlkit_data.errors import require
+from rlkit_data.errors import UnsuitableError, require
 from rlkit_data.recording.steps import as_state, stack
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.episodes import Play, Player, masks_in, random_action
 from rlkit_trainers.play.history import History
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import ActionSpace, Box
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.batches.sampling import select, to_tensors
 from rlkit_trainers.distributed import find_device
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions, check_actions
 from rlkit_trainers.play.history import History, with_present
 from rlkit_trainers.runs.run import Run

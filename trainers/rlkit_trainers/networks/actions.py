@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from rlkit_data.episode.choices import Choices
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import ActionSpace, Box, Discrete, Schema
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.standardiser import Standardiser
 
 MAX_CHOICES = 100_000

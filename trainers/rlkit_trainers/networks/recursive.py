@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
 from rlkit_trainers.config import Config, setting
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.networks.encoders import make_tokens
 from rlkit_trainers.networks.states import StateLayout
 

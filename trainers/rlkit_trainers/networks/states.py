@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from rlkit_data.episode.grids import grid_shape, has_channels_last
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import States
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.standardiser import Standardiser
 
 MAX_LEVELS = 255

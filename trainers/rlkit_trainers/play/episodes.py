@@ -11,11 +11,11 @@ import numpy as np
 
 from rlkit_data.episode import Episode
 from rlkit_data.episode.choices import Choices
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.spaces import action_space
 from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state
 from rlkit_schemas import Box
 from rlkit_trainers.envs import EnvSource, env_name, make_env
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.history import History
 
 STEP_LIMIT = 10_000  # Cuts off environments that set no limit, where a greedy policy may loop for ever.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import FieldSpec
 from rlkit_schemas.fields import flatten, nest
-from rlkit_trainers.errors import UnsuitableError
 
 
 class History:

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from safetensors import SafetensorError
 
+from rlkit_data.errors import RunError
 from rlkit_data.system.atomic import atomic_file
-from rlkit_trainers.errors import RunError
 
 PARTIAL = ".partial"
 

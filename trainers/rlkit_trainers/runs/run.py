@@ -13,9 +13,9 @@ import safetensors
 import safetensors.torch
 import torch
 
+from rlkit_data.errors import RunError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm
-from rlkit_trainers.errors import RunError
 from rlkit_trainers.registry import find_algorithm, find_teacher
 from rlkit_trainers.runs.folder import PARTIAL, ModelFolder
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from rlkit_data import Dataset
 from rlkit_data.episode.choices import Choices
+from rlkit_data.errors import SettingError, UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_schemas import Box
 from rlkit_schemas.fields import flatten
-from rlkit_trainers.errors import SettingError, UnsuitableError
 from rlkit_trainers.tabular.mdp import FiniteMDP
 
 MAX_PAIRS = 20_000_000

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.envs import make_env
-from rlkit_trainers.errors import UnsuitableError
 
 ROUNDING = 1e-6  # How far probabilities may miss their sum.
 

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from rlkit_data.errors import SettingError, UnsuitableError
 from rlkit_data.progress import progress_bar
-from rlkit_trainers.errors import SettingError, UnsuitableError
 from rlkit_trainers.tabular.mdp import ROUNDING, FiniteMDP
 
 PRECISION = 1e-13  # Relative to the largest value, differences below this may be rounding alone.

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.steps import stack
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, States
 from rlkit_trainers.batches.sampling import known, require_steps, scan, to_tensors
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.states import Apply

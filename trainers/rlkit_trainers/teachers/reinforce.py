@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import torch
 
 from rlkit_data import Dataset, returns
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.steps import stack
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches
 from rlkit_trainers.batches.sampling import every_step, to_tensors
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.teachers import actor
 from rlkit_trainers.teachers.actor import Actor, legal, mean_over

@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.recorder import Recorder
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.envs import EnvSource, env_name, make_env
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.episodes import Play, episode_seed
 
 TRAINING, VALIDATION, CONFIRMATION = 1, 2, 3  # Streams of episode seeds.

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import sample
 from rlkit_trainers.config import Config, setting
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.teachers.runner import EnvRunner
 

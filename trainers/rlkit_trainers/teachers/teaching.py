@@ -11,11 +11,11 @@ import torch
 
 from rlkit_data import DatasetWriter, Episode, build_episode
 from rlkit_data.episode.conforming import conform
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.recorder import Recorder
 from rlkit_schemas import Schema
 from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.inference.players import make_player
 from rlkit_trainers.play.episodes import judge, play_episodes
 from rlkit_trainers.registry import find_teacher

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from rlkit_data import Dataset
+from rlkit_data.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_schemas.fields import flatten
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Algorithm, Batch
-from rlkit_trainers.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.runs.curves import draw_curves
 from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm, Batch
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.runs.run import Run
 
 MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config.updates`.

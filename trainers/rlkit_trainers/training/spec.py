@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import Dataset, load_dataset
+from rlkit_data.errors import RunError, SettingError, UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.batches.sampling import scan
 from rlkit_trainers.config import Config
-from rlkit_trainers.errors import RunError, SettingError, UnsuitableError
 from rlkit_trainers.registry import find_algorithm
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.training.split import split_episodes

@@ -1,8 +1,8 @@
 """Which episodes a run learns from, and which it is judged on."""
 
 from rlkit_data import Dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.networks.actions import check_actions
 from rlkit_trainers.runs.run import Run
 

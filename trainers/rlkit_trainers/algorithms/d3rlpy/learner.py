@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Batch, PolicyAlgorithm, States
@@ -17,7 +18,6 @@ from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.algorithms.d3rlpy import settings
 from rlkit_trainers.algorithms.d3rlpy.factories import Encoders, Optimizers, Stepper
 from rlkit_trainers.batches.sampling import known, sample, scan, select, to_tensors
-from rlkit_trainers.errors import DivergenceError, SettingError, UnsuitableError
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.states import StateLayout
 

@@ -10,6 +10,7 @@ from d3rlpy.torch_utility import TorchTrajectoryMiniBatch
 
 from rlkit_data import Dataset
 from rlkit_data.d3rlpy.buffer import since_last_hidden
+from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Batch, Batches
@@ -17,7 +18,6 @@ from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
 from rlkit_trainers.batches.sampling import known, require_steps, scan, to_tensors
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 
 FIELDS = ("states", "actions", "returns_to_go", "action_known")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from rlkit_data import Dataset
+from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation, world_model
@@ -16,7 +17,6 @@ from rlkit_trainers.algorithms.dyna.planner import VisitedPairs, plan
 from rlkit_trainers.algorithms.world_model import WorldModelConfig, WorldModelLearner
 from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, sample, select
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import SettingError
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.recursive import RecursionConfig, RecursiveCore

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlkit_data.errors import SettingError
 from rlkit_data.system.seeding import derive_key
 from rlkit_data.system.wording import counted
 from rlkit_trainers.charts.fitted.chart import Chart
@@ -20,17 +21,10 @@ from rlkit_trainers.charts.policies import load_rule, policy_design
 from rlkit_trainers.charts.rules import Highest, Rule, Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import (
-    CHARTS,
-    MAX_REFERENCE_ROWS,
-    Design,
-    check_arl0,
-    check_choice,
-    check_range,
-)
+from rlkit_trainers.charts.settings import CHARTS, MAX_REFERENCE_ROWS, Design, check_arl0
 from rlkit_trainers.charts.statistics.classical import Whitening
 from rlkit_trainers.charts.statistics.detector import Detector
-from rlkit_trainers.errors import SettingError
+from rlkit_trainers.config import check_choice, check_range
 
 ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
 # Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.

@@ -3,8 +3,8 @@
 import torch
 from torch import nn
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
-from rlkit_trainers.errors import UnsuitableError
 
 _KERNEL, _MIN_STEPS = 4, 7
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.errors import MissingExtraError, require
+from rlkit_data.errors import MissingExtraError, SettingError, require
 from rlkit_trainers.charts.forest import balanced_statistics, build_index, full_statistics
 from rlkit_trainers.charts.settings import Design
-from rlkit_trainers.errors import SettingError
 
 FOLDS = 5
 

@@ -6,12 +6,13 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.system.processes import available_cores
 from rlkit_data.system.seeding import derive_key, splitmix
-from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, MAX_VARIABLES, MAX_WINDOW, Design, check_range
+from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, MAX_VARIABLES, MAX_WINDOW, Design
 from rlkit_trainers.charts.statistics.backends import make_backend
 from rlkit_trainers.charts.statistics.classical import Whitening, classical_statistics
-from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.config import check_range
 
 _BATCH = 32  # Rows that a thread takes at once from the compiled forest.
 

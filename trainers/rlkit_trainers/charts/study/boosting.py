@@ -9,11 +9,10 @@ of reaching it. Further steps of improvement gain nothing, and forget the faults
 import numpy as np
 from scipy.special import expit
 
-from rlkit_data.errors import require
+from rlkit_data.errors import UnsuitableError, require
 from rlkit_trainers.charts.inputs import summaries
 from rlkit_trainers.charts.policies import Boosted
 from rlkit_trainers.charts.study.log import Log
-from rlkit_trainers.errors import UnsuitableError
 
 ROUNDS = 250
 SOFTNESS = 1 / 3  # standard deviations. A soft rule passes some alarms, so the policy learns beyond them too.

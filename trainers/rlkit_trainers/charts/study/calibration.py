@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from rlkit_data.errors import RunError, SettingError
 from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, Design, Effort, check_arl0, check_range
+from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, Design, Effort, check_arl0
 from rlkit_trainers.charts.statistics.detector import Detector
 from rlkit_trainers.charts.study.simulation import Process, generator
-from rlkit_trainers.errors import RunError, SettingError
+from rlkit_trainers.config import check_range
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import numpy as np
 from rlkit_trainers.charts.inputs import observe
 from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.saved import Location
-from rlkit_trainers.charts.settings import INPUTS, check_choice, check_range
+from rlkit_trainers.charts.settings import INPUTS
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
 from rlkit_trainers.charts.study.log import simulate
 from rlkit_trainers.charts.study.rewards import Rewards
 from rlkit_trainers.charts.study.simulation import Fault
+from rlkit_trainers.config import check_choice, check_range
 
 
 class ChartEnv(gymnasium.Env[np.ndarray, Any]):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import Dataset, DatasetWriter, load_dataset
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
 from rlkit_data.system.seeding import derive_key
@@ -17,11 +18,11 @@ from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts.inputs import observe
 from rlkit_trainers.charts.rules import Rule, Runs
 from rlkit_trainers.charts.saved import Location
-from rlkit_trainers.charts.settings import Design, Effort, check_range
+from rlkit_trainers.charts.settings import Design, Effort
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
 from rlkit_trainers.charts.study.rewards import Rewards
 from rlkit_trainers.charts.study.simulation import Fault, generator
-from rlkit_trainers.errors import UnsuitableError
+from rlkit_trainers.config import check_range
 
 _IN_CONTROL_EVERY = 8  # episodes
 _OTHER_FAULTS = 0.3  # of the faults: changes of spread or shape

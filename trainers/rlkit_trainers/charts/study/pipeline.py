@@ -5,15 +5,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from rlkit_data.errors import RunError, SettingError
 from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0, check_choice
+from rlkit_trainers.charts.settings import NETWORKS, REWARDS, Design, Effort, check_arl0
 from rlkit_trainers.charts.study.calibration import calibrate
 from rlkit_trainers.charts.study.log import log
 from rlkit_trainers.charts.study.results import Results, evaluate
 from rlkit_trainers.charts.study.simulation import Process
 from rlkit_trainers.charts.study.training import check_learner, train
-from rlkit_trainers.errors import RunError, SettingError
+from rlkit_trainers.config import check_choice
 from rlkit_trainers.registry import canonical_name
 
 ALL = ("lightgbm", "lightgbm-combined", *map("/".join, product(("pg", "sac"), NETWORKS, ("alg1", "morl"))))

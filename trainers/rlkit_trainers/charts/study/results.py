@@ -10,16 +10,17 @@ import numpy as np
 import polars as pl
 
 from rlkit_data.delimited import write_csv
+from rlkit_data.errors import SettingError
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts import pictures
 from rlkit_trainers.charts.policies import load_rule
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import Effort, check_range
+from rlkit_trainers.charts.settings import Effort
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
 from rlkit_trainers.charts.study.evaluation import LEAD, STATES, Lengths, Trial, baselines
 from rlkit_trainers.charts.study.simulation import SIZES, Fault
-from rlkit_trainers.errors import SettingError
+from rlkit_trainers.config import check_range
 
 AVERAGED = tuple(Fault("I", size) for size in (0.25, 1, 2, 5, 9))
 OTHER_FAULTS = {

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from rlkit_trainers.charts.settings import REWARDS, check_choice
+from rlkit_trainers.charts.settings import REWARDS
+from rlkit_trainers.config import check_choice
 
 FALSE_ALARM = 20  # What `run-length` charges for one, in rows of delay.
 MORL_WEIGHTS = {"sensitivity": 1.0, "stability": 1.0, "shape": 0.3}

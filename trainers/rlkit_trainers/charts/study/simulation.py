@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from rlkit_data.system.seeding import derive_key
-from rlkit_trainers.charts.settings import PROCESSES, check_choice, check_range
+from rlkit_trainers.charts.settings import PROCESSES
+from rlkit_trainers.config import check_choice, check_range
 
 SIZES = (0.25, 0.5, 1, 2, 3, 5, 7, 9)  # Squared lengths of a mean shift.
 SCENARIOS = ("I", "II")

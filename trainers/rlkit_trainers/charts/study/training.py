@@ -8,26 +8,18 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import Dataset, DatasetWriter
-from rlkit_data.errors import require
+from rlkit_data.errors import SettingError, require
 from rlkit_data.system.atomic import atomic_output
 from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts.inputs import observe
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import (
-    INPUTS,
-    LEARNERS,
-    NETWORKS,
-    REWARDS,
-    Effort,
-    check_choice,
-    check_range,
-)
+from rlkit_trainers.charts.settings import INPUTS, LEARNERS, NETWORKS, REWARDS, Effort
 from rlkit_trainers.charts.study.boosting import boost
 from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.charts.study.env import ChartEnv
 from rlkit_trainers.charts.study.log import Log, alarmed_before, read_log
 from rlkit_trainers.charts.study.rewards import Rewards
-from rlkit_trainers.errors import SettingError
+from rlkit_trainers.config import check_choice, check_range
 from rlkit_trainers.registry import canonical_name
 
 BATCH_SIZE, ONLINE_EPISODES = 128, 30

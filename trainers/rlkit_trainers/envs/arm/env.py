@@ -5,11 +5,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Box, FieldSpec, Schema
 from rlkit_trainers.envs.arm.drawing import draw
 from rlkit_trainers.envs.arm.kinematics import JOINTS, hand_position
 from rlkit_trainers.envs.arm.limits import Limits
-from rlkit_trainers.errors import UnsuitableError
 
 STEP_SECONDS, MAX_STEPS = 0.05, 50
 MAX_COMMAND = 3.0  # rad/s, more than any joint may do.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from rlkit_data.errors import SettingError
 from rlkit_trainers.envs.arm.kinematics import JOINTS
-from rlkit_trainers.errors import SettingError
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.envs.arm.env import STEP_SECONDS, ArmEnv, advance, as_velocities
 from rlkit_trainers.envs.arm.kinematics import hand_position, jacobian
 from rlkit_trainers.envs.arm.limits import Limits
-from rlkit_trainers.errors import UnsuitableError
 
 MARGIN = 1e-5  # Kept from each limit, in its own unit, so that rounding to float32 cannot cross it.
 WALL_MARGIN = 2e-3  # m. The Jacobian is right only to first order, so corrections aim this far inside.

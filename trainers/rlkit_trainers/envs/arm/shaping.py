@@ -9,11 +9,10 @@ import gymnasium
 import numpy as np
 
 from rlkit_data import Episode, set_fields
-from rlkit_data.errors import FormatError
+from rlkit_data.errors import FormatError, SettingError, UnsuitableError
 from rlkit_data.recording.steps import as_state, stack
 from rlkit_data.store.storage import Location
 from rlkit_trainers.envs.arm.env import ArmEnv, goal_distance
-from rlkit_trainers.errors import SettingError, UnsuitableError
 
 
 @dataclass(frozen=True)

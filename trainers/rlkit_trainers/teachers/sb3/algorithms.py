@@ -13,10 +13,10 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
+from rlkit_data.errors import DivergenceError, UnsuitableError
 from rlkit_schemas import Box, Schema
 from rlkit_trainers.algorithm import Batch, States
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import DivergenceError, UnsuitableError
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.play.episodes import episode_seed

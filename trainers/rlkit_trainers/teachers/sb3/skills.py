@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.steps import stack
 from rlkit_schemas import Box, Discrete, FieldSpec, Schema
 from rlkit_trainers.algorithm import Batch
 from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.config import setting
-from rlkit_trainers.errors import UnsuitableError
 from rlkit_trainers.play.episodes import Play, Player
 from rlkit_trainers.teachers.discrete_sac import DiscreteSAC, DiscreteSACConfig
 from rlkit_trainers.teachers.runner import EnvRunner
