@@ -101,7 +101,7 @@ def agreement(
         advised.append(labels.indices[labels.usable])
     steps = require_steps(sum(map(len, advised)), "a known and legal action")
     return Agreement(
-        accuracies=(torch.stack(hits).sum(dim=0).double() / steps).tolist(),
+        accuracies=[count / steps for count in torch.stack(hits).sum(dim=0).tolist()],
         losses=(torch.stack(losses).sum(dim=0) / steps).tolist(),
         commonest_action_accuracy=int(torch.cat(advised).bincount().max()) / steps,
         steps=steps,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -53,6 +53,10 @@ class Tabular(PolicyAlgorithm):
         self.shapes = {path: schema.fields[path].shape for path in sorted(schema.paths("states"))}
         self._set_table(np.zeros((0, 0), np.int64), np.zeros((1, DiscreteActions(schema).count)))
 
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        """The table stays on the CPU: it is searched there, and not every device has its float64."""
+        return self
+
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         return _OneBatch(estimate_mdp(dataset, self.config.gamma, self.config.caution)._asdict())
 
@@ -83,23 +87,20 @@ class Tabular(PolicyAlgorithm):
     def load_state_dict(self, state_dict: Any, *arguments: Any, **options: Any) -> Any:
         """The table takes the size of the one that is loaded."""
         if state_dict.keys() == {"states", "q_values"}:
-            self._set_table(state_dict["states"].cpu().numpy(), state_dict["q_values"].cpu().numpy())
+            self._set_table(state_dict["states"].numpy(), state_dict["q_values"].numpy())
         return super().load_state_dict(state_dict, *arguments, **options)
 
     def _set_table(self, states: np.ndarray, q_values: np.ndarray) -> None:
         """`q_values` has a row for each of `states`, and a last one for all others."""
-        device = self.device if hasattr(self, "states") else None
-        self.register_buffer("states", torch.tensor(states, device=device))
-        self.q_values = nn.Parameter(torch.tensor(q_values, device=device), requires_grad=False)
+        self.register_buffer("states", torch.tensor(states))
+        self.q_values = nn.Parameter(torch.tensor(q_values), requires_grad=False)
         self._rows = {state.tobytes(): row for row, state in enumerate(states)}
 
     def _find(self, states: States) -> torch.Tensor:
         """[B]: each state's row, or -1."""
         parts = check_shapes(states, self.shapes)
-        rows = state_rows(nest({path: part.cpu().numpy() for path, part in parts.items()})["states"])
-        return torch.tensor(
-            [self._rows.get(row.tobytes(), -1) for row in rows], dtype=torch.long, device=self.device
-        )
+        rows = state_rows(nest({path: part.numpy() for path, part in parts.items()})["states"])
+        return torch.tensor([self._rows.get(row.tobytes(), -1) for row in rows], dtype=torch.long)
 
 
 @dataclass(frozen=True)

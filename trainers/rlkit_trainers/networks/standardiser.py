@@ -48,7 +48,7 @@ class Scale(Standardiser):
         self.register_buffer("deviation", torch.zeros(()))
 
     def measure(self, sample: Iterable[torch.Tensor]) -> None:
-        self.measure_rows(torch.cat(list(sample)).double())
+        self.measure_rows(torch.cat(list(sample)).cpu().double())  # Not every device has float64.
 
     def set_scale(self, centre: torch.Tensor, spread: torch.Tensor) -> None:
         self.mean.fill_(centre.item())

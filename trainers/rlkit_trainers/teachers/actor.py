@@ -82,7 +82,7 @@ class Actor(Teacher):
             best = mask_logits(self.actor(batch["states"]), batch.get("action_masks")).argmax(1, keepdim=True)
             earned.append(batch["action_rewards"].gather(1, best)[self.usable(batch)])
         require_steps(sum(map(len, earned)), "a known and legal action")
-        return {"mean_reward": torch.cat(earned).double().mean().item()}
+        return {"mean_reward": torch.cat(earned).cpu().double().mean().item()}
 
 
 def legal(batch: Batch, values: torch.Tensor) -> torch.Tensor:
