@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from rlkit_data import DatasetWriter, Episode, load_dataset
-from rlkit_data.errors import DatasetNotFoundError, SettingError, StorageError
+from rlkit_data.errors import DatasetNotFoundError, SettingError, StorageError, require
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
+from rlkit_trainers.inference.players import SCRIPTED
 from rlkit_trainers.play.episodes import Play, episode_seed, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.
@@ -50,7 +51,7 @@ def collect(
 
     Args:
         env: a name such as "bomberman", a Gymnasium id, or a function that makes an environment.
-        policy: who acts: "teacher", "random" or a run.
+        policy: who acts: "teacher", "random" or a run. Of a run, `Run.label` is stored and never its path.
         workers: processes; by default one for each core.
         raw: write a folder of `episode_XXXXXX.pt` pickles instead of a dataset.
         game_states: keep the full state of each step, where the environment gives it.
@@ -70,7 +71,9 @@ def collect(
     explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
     first = _raw_count(Path(output)) if raw else _dataset_count(output)
     seeds = [episode_seed(seed, first + i) for i in range(episodes)]
-    record = partial(_record, env, policy, explorer, game_states, labels)
+    name = policy if policy in SCRIPTED else require("rlkit_trainers.runs.run", "train").Run(policy).label
+    metadata = {"env": env_name(env), "policy": name, **explorer.settings()}
+    record = partial(_record, env, policy, explorer, game_states, labels, metadata)
     workers = 1 if explorer.keeps_counts else workers
     summary: dict[str, Any] = {"episodes": episodes, "steps": 0, "mean_return": 0.0}
 
@@ -88,7 +91,7 @@ def collect(
         return summary
     with (
         make_env(env) as example,
-        DatasetWriter(output, env_schema(example), message=f"{policy} plays {env_name(env)}") as writer,
+        DatasetWriter(output, env_schema(example), message=f"{name} plays {env_name(env)}") as writer,
     ):
         for episode in recorded():
             writer.add(episode)
@@ -101,6 +104,7 @@ def _record(
     explorer: Explorer,
     game_states: bool,
     labels: bool,
+    metadata: Mapping[str, Any],
     seeds: Sequence[int],
 ) -> list[Episode]:
     player = explorer.player(policy, env)
@@ -112,7 +116,6 @@ def _record(
                 play.notes["teacher_actions"] = advice
         return actions
 
-    metadata = {"env": env_name(env), "policy": os.fspath(policy), **explorer.settings()}
     episodes = [play.episode(**metadata) for play in play_episodes(env, labelling, seeds, record=True)]
     dropped = () if game_states else ("game_states",)
     return [replace(e, fields={name: e[name] for name in e if name not in dropped}) for e in episodes]

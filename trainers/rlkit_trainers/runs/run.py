@@ -1,5 +1,6 @@
 """The run folder: what was trained on what, how it went, and the weights."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,6 +48,12 @@ class Run(ModelFolder):
         """One row for each validation: `epoch`, `updates`, `best`, and the dicts `train` and `validation`."""
         file = self.path / METRICS
         return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    @property
+    def label(self) -> str:
+        """What datasets call its policy. They may be published, so this has the folder's name and no path."""
+        digest = hashlib.sha256((self.path / WEIGHTS).read_bytes()).hexdigest()
+        return f"{self.path.resolve().name}@{digest[:8]}"
 
     @property
     def medium(self) -> "Run":

@@ -112,7 +112,7 @@ def fit_chart(
         "calibration_rows": len(pool),
         "block": block,
         "notes": [*source.notes, *notes],
-        "warnings": cautions,
+        "warnings": [text.replace(source.label, Path(source.label).name) for text in cautions],
     }
     origin = None if policy is None else Path(policy).expanduser()
     fitted = Chart(variables, forecast, detector, limits, rule, threshold, seed, report, origin)

@@ -88,7 +88,8 @@ def evaluate(
             _arl1_table(found),
             _choices_table(trial.choices(_WATCHED, min(shifted_runs, 100), 30), design.names),
         )
-        settings = {"limits": calibration.settings, "policies": list(map(str, policies)), "seed": seed}
+        names = [Path(policy).resolve().name for policy in policies]
+        settings = {"limits": calibration.settings, "policies": names, "seed": seed}
         ChartFolder(draft, "results").save(settings | {"lead": LEAD, "thresholds": trial.thresholds})
         for name, table in vars(results).items():
             write_csv(table.with_columns(pl.col(pl.Float64).round(4).fill_nan(None)), draft / f"{name}.csv")

@@ -73,9 +73,8 @@ def _describe(
 
 
 def _origin(log: Log) -> dict[str, Any]:
-    return {
-        "log": {"path": log.dataset.url, "revision": log.dataset.revision, "checksum": log.dataset.checksum}
-    }
+    data = log.dataset
+    return {"log": {"name": Path(data.url).name, "revision": data.revision, "checksum": data.checksum}}
 
 
 def _train_boosted(learner: str, log: Log, folder: Path, seed: int, settings: dict[str, Any]) -> None:
