@@ -12,7 +12,7 @@ _ALGORITHMS = {
     "bc": "rlkit_trainers.algorithms.bc",
     "deep-supervision": "rlkit_trainers.algorithms.deep_supervision",
     "discrete-sac": "rlkit_trainers.teachers.discrete_sac",
-    "dyna": "rlkit_trainers.algorithms.dyna.algorithm",
+    "dyna": "rlkit_trainers.algorithms.dyna",
     "reinforce": "rlkit_trainers.teachers.reinforce",
     "tabular": "rlkit_trainers.algorithms.tabular",
     "unroll": "rlkit_trainers.algorithms.unroll",

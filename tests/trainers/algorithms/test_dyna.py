@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rlkit_trainers import Run, fit, load_policy, load_world_model
-from rlkit_trainers.algorithms.dyna.planner import VisitedPairs
+from rlkit_trainers.algorithms.dyna import VisitedPairs
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from tests.trainers.logs import CORRIDOR
 

@@ -1,7 +1,7 @@
 """Dyna-Q (Sutton, 1990), held near the log as in discrete BCQ (Fujimoto et al., arXiv:1910.01708)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -13,8 +13,8 @@ from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation, world_model
-from rlkit_trainers.algorithms.dyna.planner import VisitedPairs, plan
 from rlkit_trainers.algorithms.world_model import WorldModelConfig, WorldModelLearner
+from rlkit_trainers.batches.replay_buffer import ReplayBuffer
 from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, sample, select
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
@@ -26,6 +26,8 @@ from rlkit_trainers.optimizer import Optimizer, follow
 from rlkit_trainers.runs.run import Run
 
 FIELDS = tuple(dict.fromkeys([*imitation.FIELDS, *world_model.FIELDS, "next_action_masks"]))
+# What followed a pair is left for the model to say. The model has no masks to give, so those are kept.
+REMEMBERED = ("states", "actions", "teacher_actions", "action_masks", "next_action_masks", "step")
 TEMPERATURE = 0.05  # Of the policy's softmax over Q, in standard deviations of the return.
 MAX_LOOKAHEAD = 3
 OFF_LOG_PENALTY = 100.0  # Below the worst supported action's logit.
@@ -53,6 +55,26 @@ class DynaConfig(RecursionConfig):
     world_model: str | None = setting(
         None, "A world-model run to plan with. By default one is learnt on the way."
     )
+
+
+class VisitedPairs(ReplayBuffer):
+    """The latest `capacity` pairs that any process has learnt from."""
+
+    def add(self, batch: Batch) -> None:
+        super().add(select({name: batch[name] for name in REMEMBERED if name in batch}, known(batch)))
+
+
+def plan(model: WorldModelLearner, visited: VisitedPairs, steps: int, batch_size: int) -> Iterator[Batch]:
+    """`steps` simulated transitions, in batches. `terminations` is a probability in them."""
+    for start in range(0, steps if len(visited) else 0, batch_size):
+        pairs = visited.draw(min(batch_size, steps - start), model.device)
+        with torch.no_grad():
+            predicted = model.predict(model.layout.pack(pairs["states"]), pairs["actions"])
+        yield pairs | {
+            "next_states": model.layout.unpack(model.layout.snap(predicted.next_states)),
+            "rewards": predicted.rewards,
+            "terminations": predicted.termination_logits.sigmoid(),
+        }
 
 
 class Dyna(PolicyAlgorithm):

@@ -1,1 +1,0 @@
-"""Dyna-Q and its planner."""
