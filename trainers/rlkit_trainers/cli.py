@@ -109,14 +109,10 @@ def _flags(config: type[Config], online: bool) -> list[click.Parameter]:
         kind = next(iter(typing.get_args(hints[field.name])), hints[field.name])  # `int | None` is an int.
         name = field.name.replace("_", "-")
         default = "" if field.default is None else f"  [default: {field.default}]"
-        if kind is bool:
-            flags.append(
-                click.Option([f"--{name}/--no-{name}"], default=None, help=rule.get("help", "") + default)
-            )
-            continue
         if rule.get("choices"):
             kind = click.Choice(rule["choices"])
-        flags.append(click.Option([f"--{name}"], type=kind, help=rule.get("help", "") + default))
+        flag = f"--{name}/--no-{name}" if kind is bool else f"--{name}"
+        flags.append(click.Option([flag], type=kind, default=None, help=rule.get("help", "") + default))
     return flags
 
 

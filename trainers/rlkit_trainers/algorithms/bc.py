@@ -11,7 +11,14 @@ from rlkit_data import Dataset
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
-from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, require_steps, sample
+from rlkit_trainers.batches.sampling import (
+    distinct_steps,
+    known,
+    mean_or_zero,
+    require_steps,
+    sample,
+    thinned_steps,
+)
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.agent_grid.tokens import MoveEnsemble, MoveTokens
@@ -65,7 +72,7 @@ class BC(PolicyAlgorithm):
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         size, frames = self.config.batch_size, 2 if self.with_memory else None
-        return ThinnedBatches(
+        return thinned_steps(
             dataset, imitation.FIELDS, size, seed, self.device, keep="all", frame_stack=frames
         )
 
@@ -80,7 +87,7 @@ class BC(PolicyAlgorithm):
                 loss = loss + labels.mean(labels.cross_entropy(self.decide_after(previous, states, None)))
         else:
             errors = (outputs[0] - self.actions.features(batch["teacher_actions"]))[known(batch)].square()
-            loss = errors.sum() / max(errors.numel(), 1)
+            loss = mean_or_zero(errors)
             scalars = {"loss": loss.detach()}
         self.optimizer.step(loss)
         return scalars
@@ -112,9 +119,7 @@ class BC(PolicyAlgorithm):
         if isinstance(self.actions, ContinuousActions):
             return self._continuous_report(self.actions, dataset)
         if self.with_memory is None:
-            return imitation.agreement(
-                lambda *given: self.decide(*given)[None], self.actions, dataset, self.device
-            ).report()
+            return imitation.agreement(self.decide, self.actions, dataset, self.device).report()
 
         def with_and_without(frames: Any, _: Any) -> torch.Tensor:
             previous, states = frames.unbind(dim=1)

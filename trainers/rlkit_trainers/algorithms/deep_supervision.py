@@ -11,7 +11,7 @@ from rlkit_data.errors import SettingError, UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
-from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, sample
+from rlkit_trainers.batches.sampling import distinct_steps, sample, thinned_steps
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import mlp
@@ -64,7 +64,7 @@ class DeepSupervision(PolicyAlgorithm):
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         config = self.config
         fields = imitation.FIELDS if config.phase == "policy" else VALUE_FIELDS
-        return ThinnedBatches(
+        return thinned_steps(
             dataset, fields, config.batch_size, seed, self.device, keep="all", gamma=config.gamma
         )
 

@@ -15,7 +15,7 @@ from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation, world_model
 from rlkit_trainers.algorithms.world_model import WorldModelConfig, WorldModelLearner
 from rlkit_trainers.batches.replay_buffer import ReplayBuffer
-from rlkit_trainers.batches.sampling import ThinnedBatches, distinct_steps, known, sample, select
+from rlkit_trainers.batches.sampling import distinct_steps, known, mean_or_zero, sample, select, thinned_steps
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
@@ -116,7 +116,7 @@ class Dyna(PolicyAlgorithm):
             Run(self.config.world_model).load_weights(self.model)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return ThinnedBatches(dataset, FIELDS, self.config.batch_size, seed, self.device)
+        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device)
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         config, scalars = self.config, {}
@@ -166,16 +166,14 @@ class Dyna(PolicyAlgorithm):
 
     def report(self, dataset: Dataset) -> dict[str, Any]:
         """`accuracy` is that of the policy, which may leave the teacher on purpose."""
-        acting = imitation.agreement(
-            lambda *given: self.decide(*given)[None], self.actions, dataset, self.device
-        )
+        acting = imitation.agreement(self.decide, self.actions, dataset, self.device)
         report = {key: value for key, value in acting.report().items() if key != "loss"}
         if self.config.recipe == "q":
             errors = [
                 self._td_errors(batch)
                 for batch in distinct_steps(dataset, FIELDS, self.device, keep="learnable")
             ]
-            report["td_error"] = _mean(torch.cat(errors)).item() if errors else 0.0
+            report["td_error"] = mean_or_zero(torch.cat(errors)).item() if errors else 0.0
         return report
 
     def _imitation_loss(self, batch: Batch) -> torch.Tensor:
@@ -185,7 +183,7 @@ class Dyna(PolicyAlgorithm):
 
     def _improve_q(self, weighted: Sequence[tuple[float, Batch]]) -> torch.Tensor:
         """One gradient step on all the batches together. Returns the TD error of the first."""
-        errors = torch.stack([_mean(self._td_errors(batch)) for _, batch in weighted])
+        errors = torch.stack([mean_or_zero(self._td_errors(batch)) for _, batch in weighted])
         self.critic_optimizer.step(errors @ errors.new_tensor([weight for weight, _ in weighted]))
         follow(self.target, self.critic, self.config.target_rate)
         return errors[0]
@@ -235,10 +233,6 @@ class Dyna(PolicyAlgorithm):
     def _require_q(self, lack: str) -> None:
         if self.config.recipe == "reference":
             raise SettingError(f"A run of the reference recipe {lack}. Train with --recipe q.")
-
-
-def _mean(values: torch.Tensor) -> torch.Tensor:
-    return values.sum() / max(len(values), 1)
 
 
 ALGORITHM = Dyna

@@ -74,8 +74,7 @@ def likeness(
 ) -> dict[str, float]:
     """How near a policy comes to the teacher: `accuracy` and `loss`, or if continuous, `action_error`."""
     if not isinstance(schema.action_space, Box):
-        actions = DiscreteActions(schema)
-        return agreement(lambda *given: decide(*given)[None], actions, dataset, device).metrics()
+        return agreement(decide, DiscreteActions(schema), dataset, device).metrics()
     errors = [
         (decide(batch["states"], None) - batch["teacher_actions"])[known(batch)]
         for batch in distinct_steps(dataset, FIELDS, device)
@@ -91,11 +90,12 @@ def agreement(
     device: torch.device,
     **options: Any,
 ) -> Agreement:
-    """Compare `logits(states, action_masks)`, [K, B, A], with the teacher on the distinct states."""
+    """Compare `logits(states, action_masks)`, [K, B, A] or [B, A], with the teacher on distinct states."""
     hits, losses, advised = [], [], []
     for batch in distinct_steps(dataset, FIELDS, device, **options):
         labels = teacher_labels(batch, actions)
         predicted = logits(batch["states"], labels.action_masks)
+        predicted = predicted if predicted.ndim == 3 else predicted[None]
         hits.append(labels.hits(predicted).sum(dim=-1))
         losses.append(labels.cross_entropy(predicted).sum(dim=-1))
         advised.append(labels.indices[labels.usable])

@@ -13,12 +13,12 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import (
-    ThinnedBatches,
     distinct_steps,
     known,
     require_steps,
     sample,
     select,
+    thinned_steps,
 )
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.networks.actions import DiscreteActions
@@ -59,9 +59,7 @@ class Unroll(PolicyAlgorithm):
         self.rewards, self.returns = Scale(), Scale()
         hidden = config.hidden
         self.represent = make_encoder(self.layout, schema, hidden, hidden)  # h
-        self.embed_action = nn.Embedding(
-            self.actions.count + 1, hidden
-        )  # The last stands for a hidden action.
+        self.embed_action = nn.Embedding(self.actions.count + 1, hidden)  # The last is a hidden action's.
         self.transition = mlp(2 * hidden, hidden, hidden)  # g
         self.norm = nn.LayerNorm(hidden)
         self.policy_head = mlp(hidden, hidden, self.actions.count)  # f
@@ -79,7 +77,7 @@ class Unroll(PolicyAlgorithm):
         self.returns.measure(batch["returns_to_go"] for batch in batches)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return ThinnedBatches(dataset, FIELDS, self.config.batch_size, seed, self.device, **self._windows())
+        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device, **self._windows())
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         losses = {name: values.sum(dim=1).mean() for name, values in self._losses(batch)[0].items()}

@@ -13,12 +13,13 @@ from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm, Batch, Batches
 from rlkit_trainers.batches.sampling import (
-    ThinnedBatches,
     distinct_steps,
     known,
+    mean_or_zero,
     require_steps,
     sample,
     select,
+    thinned_steps,
 )
 from rlkit_trainers.config import Config, setting
 from rlkit_trainers.networks.actions import ContinuousActions, any_actions
@@ -89,7 +90,7 @@ class WorldModelLearner(Algorithm):
             self.actions.measure(torch.cat([batch["actions"][known(batch)] for batch in batches]))
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return ThinnedBatches(dataset, FIELDS, self.config.batch_size, seed, self.device, keep="all")
+        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device, keep="all")
 
     def predict(self, packed: torch.Tensor, actions: torch.Tensor) -> Prediction:
         layout = self.layout
@@ -102,9 +103,7 @@ class WorldModelLearner(Algorithm):
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         predicted = self.predict(self.layout.pack(batch["states"]), batch["actions"])
-        losses = {
-            name: rows.sum() / max(len(rows), 1) for name, rows in self._losses(batch, predicted).items()
-        }
+        losses = {name: mean_or_zero(rows) for name, rows in self._losses(batch, predicted).items()}
         losses["loss"] = self._total(losses)
         self.optimizer.step(losses["loss"])
         return {name: loss.detach() for name, loss in losses.items()}
@@ -182,10 +181,8 @@ class WorldModelLearner(Algorithm):
             first = imagined = self.layout.pack(steps[0]["states"])
             followed = (known(batch) & batch["has_next"]).cumprod(dim=1).bool()
             for step, rows, means in zip(steps, followed.T, by_step, strict=True):
-                imagined, truth = (
-                    self.predict(imagined, step["actions"]).next_states,
-                    self.layout.pack(step["next_states"]),
-                )
+                imagined = self.predict(imagined, step["actions"]).next_states
+                truth = self.layout.pack(step["next_states"])
                 means.add_squares(
                     rollout_errors=(imagined - truth)[rows], rollout_copy_errors=(first - truth)[rows]
                 )

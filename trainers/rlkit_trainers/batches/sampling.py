@@ -44,19 +44,15 @@ class Repeats:
         digests = np.empty(dataset.num_steps, np.uint64)
         with progress_bar(dataset.num_steps, "finding repeated states", "step") as bar:
             for batch in scan(dataset, ["states"]):
-                parts = [
-                    np.ascontiguousarray(p).reshape(len(p), -1)
-                    for p in flatten({"": batch["states"]}).values()
-                ]
-                rows = np.hstack([part.view(np.uint8) for part in parts])
+                parts = flatten({"": batch["states"]}).values()
+                rows = np.hstack([np.ascontiguousarray(p).reshape(len(p), -1).view(np.uint8) for p in parts])
                 digests[self.positions(batch)] = [xxhash.xxh3_64_intdigest(row.data) for row in rows]
                 bar.update(len(rows))
         _, states, counts = np.unique(digests, return_inverse=True, return_counts=True)
         quota = int(np.median(counts))
         occurrence = np.empty(len(states), np.int64)
-        occurrence[states.argsort(kind="stable")] = np.arange(len(states)) - (
-            counts.cumsum() - counts
-        ).repeat(counts)
+        firsts = (counts.cumsum() - counts).repeat(counts)
+        occurrence[states.argsort(kind="stable")] = np.arange(len(states)) - firsts
         self.within_quota = occurrence < quota
         self.rates = np.minimum(1, quota / (occurrence + 1)) ** 2
 
@@ -72,72 +68,44 @@ class Repeats:
         return self._starts[episode] + step
 
 
-class ThinnedBatches:
-    """Full epochs of transitions or sequences, from which repeated states are thinned at random.
-
-    The loader draws enough rows for about `batch_size` to be within their quota, and exactly that many are
-    kept by priority sampling. The choice depends on the rows drawn alone, so the loader's state says it all.
+def every_step(
+    dataset: Dataset, fields: Sequence[str], batch_size: int, seed: int, device: torch.device, **options: Any
+) -> Batches:
+    """Full epochs without thinning, for learners to which a state's frequency matters.
 
     Args:
         options: for `Dataset.transitions`, or with `length`, for `Dataset.sequences`.
     """
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        fields: Sequence[str],
-        batch_size: int,
-        seed: int,
-        device: torch.device,
-        **options: Any,
-    ) -> None:
-        self._repeats, self._seed, self._device = Repeats.of(dataset), seed, device
-        drawn = round(batch_size / self._repeats.rates.mean())
-        self._share = batch_size / drawn
-        make = dataset.sequences if "length" in options else dataset.transitions
-        self._loader = make(batch_size=drawn, seed=seed, fields=_present(dataset, fields), **options)
-
-    def __iter__(self) -> Iterator[Batch]:
-        for batch in self._loader:
-            positions = self._repeats.positions(batch)
-            noise = np.random.default_rng([self._seed, *positions[:8].tolist()]).random(len(positions))
-            kept = (noise / self._repeats.rates[positions]).argsort()[
-                : math.ceil(round(self._share * len(positions), 6))
-            ]
-            yield to_tensors(select(batch, kept), self._device)
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._loader.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._loader.load_state_dict(state)
+    transform = partial(to_tensors, device=device)
+    return _loader(dataset, fields, batch_size=batch_size, seed=seed, transform=transform, **options)
 
 
-def every_step(
+def thinned_steps(
     dataset: Dataset, fields: Sequence[str], batch_size: int, seed: int, device: torch.device, **options: Any
 ) -> Batches:
-    """Full epochs of transitions without thinning, for learners to which a state's frequency matters."""
-    transform = partial(to_tensors, device=device)
-    return dataset.transitions(
-        batch_size, seed=seed, fields=_present(dataset, fields), transform=transform, **options
-    )
+    """Like `every_step`, with repeated states thinned at random.
+
+    The loader draws enough rows for about `batch_size` to be within their quota, and exactly that many are
+    kept by priority sampling. The choice depends on the rows drawn alone, so the loader's state says it all.
+    """
+    repeats = Repeats.of(dataset)
+    drawn = round(batch_size / repeats.rates.mean())
+
+    def thin(batch: Batch) -> Batch:
+        positions = repeats.positions(batch)
+        noise = np.random.default_rng([seed, *positions[:8].tolist()]).random(len(positions))
+        count = math.ceil(round(batch_size / drawn * len(positions), 6))
+        return to_tensors(select(batch, (noise / repeats.rates[positions]).argsort()[:count]), device)
+
+    return _loader(dataset, fields, batch_size=drawn, seed=seed, transform=thin, **options)
 
 
 def scan(dataset: Dataset, fields: Sequence[str], **options: Any) -> Iterator[Batch]:
     """NumPy batches of the whole dataset, in order, whatever the number of processes."""
-    settings: dict[str, Any] = {
-        "batch_size": SCAN_BATCH,
-        "shuffle": False,
-        "rank": 0,
-        "world_size": 1,
-    } | options
-    if "length" in options:
-        return iter(dataset.sequences(fields=_present(dataset, fields), **settings))
-    settings.setdefault("keep", "all")
-    return iter(dataset.transitions(fields=_present(dataset, fields), **settings))
+    if "length" not in options:
+        options.setdefault("keep", "all")
+    options = {"batch_size": SCAN_BATCH, "shuffle": False} | options
+    return iter(_loader(dataset, fields, rank=0, world_size=1, **options))
 
 
 def distinct_steps(
@@ -164,6 +132,11 @@ def known(batch: Batch) -> torch.Tensor:
     return rows & batch["action_known"] if "action_known" in batch else rows
 
 
+def mean_or_zero(values: torch.Tensor) -> torch.Tensor:
+    """The mean of all elements. A batch may have no usable row, and its loss must not be NaN."""
+    return values.sum() / max(values.numel(), 1)
+
+
 def require_steps(count: int, what: str) -> int:
     if count == 0:
         raise UnsuitableError(
@@ -181,14 +154,18 @@ def to_tensors(batch: Mapping[str, Any], device: torch.device) -> Batch:
     tensors = {}
     for path, values in flatten(batch).items():
         array = np.asarray(values)
-        wide = (
-            np.float32 if array.dtype.kind == "f" else np.int64 if array.dtype.itemsize > 1 else array.dtype
-        )
+        whole = np.int64 if array.dtype.itemsize > 1 else array.dtype
+        wide = np.float32 if array.dtype.kind == "f" else whole
         tensors[path] = torch.from_numpy(np.require(array, wide, ["C", "W"])).to(device)
     return nest(tensors)
 
 
-def _present(dataset: Dataset, fields: Sequence[str]) -> list[str]:
+def _loader(dataset: Dataset, fields: Sequence[str], **options: Any) -> Batches:
+    make = dataset.sequences if "length" in options else dataset.transitions
+    return make(fields=present(dataset, fields), **options)
+
+
+def present(dataset: Dataset, fields: Sequence[str]) -> list[str]:
     """Those of `fields` that the dataset's batches can hold."""
     stored = {name: name.removeprefix("next_") for name in fields}
     return [n for n in fields if dataset.schema.paths(stored[n]) or (n in BATCH_KEYS and n == stored[n])]

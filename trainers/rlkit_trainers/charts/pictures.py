@@ -45,10 +45,8 @@ def draw_chart(monitoring: "Monitoring", title: str) -> bytes:
         f"{_plain(title)}: {counted(len(alarms), 'alarm')} in {counted(monitoring.num_rows, 'row')}{first}"
     )
     for axes, (name, values) in zip(panels, statistics.items(), strict=False):
-        limit, starts = (
-            monitoring.chart.control_limits[name],
-            np.arange(0, len(values), len(values) // _MOST_POINTS + 1),
-        )
+        limit = monitoring.chart.control_limits[name]
+        starts = np.arange(0, len(values), len(values) // _MOST_POINTS + 1)
         axes.plot(starts, np.fmax.reduceat(values, starts) if len(values) else [], linewidth=0.8)
         axes.axhline(limit, color="grey", linestyle="--", linewidth=1, label="limit")
         own = np.array([(alarm.row, alarm.value) for alarm in alarms if alarm.statistic == name]).reshape(
@@ -84,10 +82,8 @@ def _styles(charts: list[str]) -> dict[str, dict[str, Any]]:
 def draw_run_lengths(arl1: "pl.DataFrame") -> bytes:
     """ARL against the shift's length, for each scenario and state, with bars of one standard error."""
     figure = Figure(figsize=(11, 7.5), layout="constrained")
-    panels, charts = (
-        figure.subplots(2, 2, sharex=True, sharey=True),
-        arl1["chart"].unique(maintain_order=True).to_list(),
-    )
+    panels = figure.subplots(2, 2, sharex=True, sharey=True)
+    charts = arl1["chart"].unique(maintain_order=True).to_list()
     styles = _styles(charts)
     for row, state in zip(panels, ("zero", "steady"), strict=True):
         for axes, scenario in zip(row, ("I", "II"), strict=True):

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rlkit_data import Dataset, load_dataset
-from rlkit_data.errors import SettingError, StorageError, require
+from rlkit_data.errors import SettingError, require
 from rlkit_data.progress import progress_bar
+from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.envs import EnvSource, env_name
 from rlkit_trainers.inference.players import SCRIPTED, make_player
 from rlkit_trainers.play.episodes import Player, judge, play_episodes
@@ -70,8 +71,5 @@ def evaluate(
 def _save_gif(file: Path, env: EnvSource, player: Player, seed: int) -> None:
     (play,) = play_episodes(env, player, [seed], render=True)
     first, *rest = (require("PIL.Image", "train").fromarray(frame) for frame in play.frames)
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        first.save(file, "GIF", save_all=True, append_images=rest, duration=GIF_FRAME_MS, loop=0)
-    except OSError as error:
-        raise StorageError(f"{file} cannot be written: {error.strerror}. Choose another path.") from None
+    with atomic_output(file, overwrite=True) as draft:
+        first.save(draft, "GIF", save_all=True, append_images=rest, duration=GIF_FRAME_MS, loop=0)

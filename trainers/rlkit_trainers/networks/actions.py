@@ -101,11 +101,8 @@ def any_actions(schema: Schema) -> DiscreteActions | ContinuousActions:
 
 def mask_logits(logits: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
     """Logits under which an illegal action has no probability. They stay finite, so no loss turns NaN."""
-    return (
-        logits
-        if action_masks is None
-        else logits.masked_fill(~action_masks, torch.finfo(logits.dtype).min / 4)
-    )
+    lowest = torch.finfo(logits.dtype).min / 4
+    return logits if action_masks is None else logits.masked_fill(~action_masks, lowest)
 
 
 def check_actions(learnt: ActionSpace, source: str, offered: ActionSpace) -> None:

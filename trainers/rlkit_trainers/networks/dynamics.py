@@ -55,9 +55,7 @@ class GridDynamics(nn.Module):
         maps = maps.relu()
         for layer in self.layers:
             maps = maps + layer(maps).relu()
-        cells, weights = (
-            maps.permute(0, 2, 3, 1).flatten(1, 2),
-            focus.flatten(2),
-        )  # [B, X * Y, C], [B, 1, X * Y]
+        cells = maps.permute(0, 2, 3, 1).flatten(1, 2)  # [B, X * Y, C]
+        weights = focus.flatten(2)  # [B, 1, X * Y]
         at_focus = (weights @ cells)[:, 0] / weights.sum(dim=2).clamp(min=1)
         return self.change(maps), self.outcome(torch.cat([at_focus, cells.max(dim=1).values, actions], dim=1))

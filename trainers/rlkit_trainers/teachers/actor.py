@@ -11,7 +11,7 @@ from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.steps import stack
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, States
-from rlkit_trainers.batches.sampling import known, require_steps, scan, to_tensors
+from rlkit_trainers.batches.sampling import known, mean_or_zero, require_steps, scan, to_tensors
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.states import Apply
@@ -92,4 +92,4 @@ def legal(batch: Batch, values: torch.Tensor) -> torch.Tensor:
 
 def mean_over(rows: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
     """The mean of `values` [B] where `rows` is true, or 0 if it is nowhere."""
-    return values[rows].sum() / rows.sum().clamp(min=1)
+    return mean_or_zero(values[rows])

@@ -1,8 +1,8 @@
 """`teach`: the training loop, fed by an environment."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
@@ -69,7 +69,9 @@ def teach(
             plays = play_episodes(env, make_player("random", env), seeds, record=True)
             episodes, random_return = [play.episode() for play in plays], judge(plays)["mean_return"]
             teacher = kind(config, _schema(example, declared, episodes))
-            stack.enter_context(_threads(torch.get_num_threads() if teacher.layout.is_grid else 1))
+            if not teacher.layout.is_grid:  # Fastest for small networks, and the same on any number of cores.
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
             runner = EnvRunner(env, teacher.schema, seed, f"{kind.name} in training")
             goal = threshold if config.stop_at is None else config.stop_at
             source = OnlineSource(teacher, runner, run, goal, random_return)
@@ -105,14 +107,3 @@ def _schema(env: gymnasium.Env, declared: Schema, episodes: Sequence[Episode]) -
         tokens = [int(space.start), int(space.start + space.n)]
         return replace(schema, hints={"state_range": tokens, **schema.hints})
     return schema
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """Small networks are fastest on one thread, and then give the same run on any number of cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -60,11 +60,8 @@ class RunSpec:
         finals = [e.final_state for e in self.dataset[:MAX_TOKENS] if e.final_state is not None]
         tokens = np.append(tokens, np.array(finals, tokens.dtype))
         low, high = int(tokens.min()), int(tokens.max()) + 1
-        return (
-            schema
-            if high - low > MAX_TOKENS
-            else replace(schema, hints={"state_range": [low, high], **schema.hints})
-        )
+        hints = {"state_range": [low, high], **schema.hints}
+        return schema if high - low > MAX_TOKENS else replace(schema, hints=hints)
 
     def provenance(self) -> dict[str, Any]:
         dataset = self.dataset

@@ -10,7 +10,7 @@ from rlkit_trainers.algorithm import Batch, Batches
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
-from rlkit_trainers.batches.sampling import ThinnedBatches
+from rlkit_trainers.batches.sampling import thinned_steps
 from rlkit_trainers.networks.actions import DiscreteActions
 
 
@@ -31,9 +31,7 @@ class Cloning(Learner):
         self.objective, self.maximise = ("accuracy", True) if discrete else ("action_error", False)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return ThinnedBatches(
-            dataset, imitation.FIELDS, self.config.batch_size, seed, self.device, keep="all"
-        )
+        return thinned_steps(dataset, imitation.FIELDS, self.config.batch_size, seed, self.device, keep="all")
 
     def learn(self, batch: Batch) -> dict[str, float]:
         states, actions = self.layout.pack(batch["states"]), self.numbered(batch["teacher_actions"])
@@ -43,8 +41,6 @@ class Cloning(Learner):
 
     def choose(self, packed: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
         output = self.networks["imitator"](packed)
-        return (
-            output.logits
-            if isinstance(self.actions, DiscreteActions)
-            else self.actions.actions(output.squashed_mu)
-        )
+        if isinstance(self.actions, DiscreteActions):
+            return output.logits
+        return self.actions.actions(output.squashed_mu)

@@ -15,7 +15,7 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, States
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
-from rlkit_trainers.batches.sampling import distinct_steps, scan
+from rlkit_trainers.batches.sampling import distinct_steps, every_step, scan
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 
@@ -51,7 +51,7 @@ class CriticLearner(Learner):
         self.reward_unit.fill_((math.sqrt(squares / dataset.num_steps) or 1) / scale)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return dataset.transitions(**self.loader_options(dataset, seed, FIELDS))
+        return every_step(dataset, FIELDS, self.config.batch_size, seed, self.device)
 
     def learn(self, batch: Batch) -> dict[str, float]:
         actions, rewards = self.numbered(batch["actions"]), batch["rewards"][:, None] / self.reward_unit

@@ -1,7 +1,7 @@
 """What all of d3rlpy's algorithms share when `fit` trains them."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any, ClassVar
@@ -108,17 +108,6 @@ class Learner(PolicyAlgorithm):
             return self.actions.indices(actions)[..., None].float()
         leading = actions.shape[: actions.ndim - len(self.actions.shape)]
         return self.actions.features(actions).clamp(-1, 1).reshape(*leading, -1)
-
-    def loader_options(self, dataset: Dataset, seed: int, names: Iterable[str]) -> dict[str, Any]:
-        """For a loader of tensors. Of `names`, the masks and `action_known` need not exist."""
-        absent = [name for name in ("action_masks", "action_known") if not dataset.schema.paths(name)]
-        device = self.device
-        return {
-            "batch_size": self.config.batch_size,
-            "seed": seed,
-            "fields": [name for name in names if name.removeprefix("next_") not in absent],
-            "transform": lambda batch: to_tensors(batch, device),
-        }
 
     def assess(self, dataset: Dataset) -> dict[str, float]:
         return imitation.likeness(self.decide, self.schema, dataset, self.device)

@@ -1,6 +1,7 @@
 """d3rlpy's Decision Transformer (Chen et al., arXiv:2106.01345): acting to reach a given return."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Batch, Batches
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
-from rlkit_trainers.batches.sampling import known, require_steps, scan, to_tensors
+from rlkit_trainers.batches.sampling import known, present, require_steps, scan, to_tensors
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 
@@ -59,7 +60,9 @@ class Transformer(Learner):
         self.return_unit.fill_(np.abs(returns).max() or 1)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return dataset.histories(self.context, gamma=1, **self.loader_options(dataset, seed, FIELDS))
+        options: dict[str, Any] = {"batch_size": self.config.batch_size, "seed": seed, "gamma": 1}
+        fields, transform = present(dataset, FIELDS), partial(to_tensors, device=self.device)
+        return dataset.histories(self.context, fields=fields, transform=transform, **options)
 
     def learn(self, batch: Batch) -> dict[str, float]:
         usable = since_last_hidden(known(batch).cpu().numpy())

@@ -107,8 +107,6 @@ def fit_chart(
         "arl0": arl0,
         "rows": source.num_rows,
         "reference_rows": size,
-    }
-    report |= {
         "calibration_rows": len(pool),
         "block": block,
         "notes": [*source.notes, *notes],

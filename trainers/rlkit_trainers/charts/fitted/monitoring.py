@@ -72,10 +72,8 @@ class Monitor:
             if not len(fired):
                 self._excess = excess[:, -MEMORY:]
                 break
-            choice, end = (
-                int(chart.rule.choose(runs, np.array([0]), fired[:1])[0]),
-                start + fired[0] - age + 1,
-            )
+            choice = int(chart.rule.choose(runs, np.array([0]), fired[:1])[0])
+            end = start + fired[0] - age + 1
             detector.join(white[:, start:end], contrasts[:, start:end], average)  # MEWMA's, at the alarm.
             row, name = int(usable[end - 1]), detector.design.names[choice]
             time = None if times is None or str(times[row]) in ("None", "nan") else as_text(times[row])
@@ -84,11 +82,9 @@ class Monitor:
             alarms.append(Alarm(self._seen + row, time, name, value, limit, drivers))
             self._restart()
             start = end
-        self._errors, self._seen, self._tested = (
-            errors[-MEMORY:],
-            self._seen + len(rows),
-            self._tested + len(usable),
-        )
+        self._errors = errors[-MEMORY:]
+        self._seen += len(rows)
+        self._tested += len(usable)
         return statistics, alarms
 
     def _drivers(self, choice: int, errors: np.ndarray, average: np.ndarray) -> dict[str, float]:

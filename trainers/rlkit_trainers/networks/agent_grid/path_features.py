@@ -72,16 +72,8 @@ def path_features(
             cells = np.flatnonzero(targets[b, k])
             if len(cells):
                 first = PER_MOVE + k * PER_TARGET
-                _describe(
-                    features[b, :, first : first + PER_TARGET],
-                    cells,
-                    walks,
-                    free,
-                    start,
-                    moves,
-                    height,
-                    reach,
-                )
+                columns = features[b, :, first : first + PER_TARGET]
+                _describe(columns, cells, walks, free, start, moves, height, reach)
     return features
 
 

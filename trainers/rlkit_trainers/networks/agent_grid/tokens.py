@@ -26,11 +26,8 @@ class MoveTokens(Tokens):
         super().__init__(len(COMPASS), width)
         hints = schema.hints
         self.emphasise = layout.emphasise
-        self.agent, self.moves, self.reach = (
-            hints["agent_channel"],
-            np.array(hints["moves"]),
-            hints.get("reach", RADIUS),
-        )
+        self.agent, self.moves = hints["agent_channel"], np.array(hints["moves"])
+        self.reach = hints.get("reach", RADIUS)
         self.obstacles, self.targets = hints.get("obstacle_channels", []), hints.get("target_channels", [])
         self.embed_patch = nn.Linear(frames * layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
         self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)  # So named in saved runs.

@@ -60,11 +60,8 @@ class SB3Env(gymnasium.Env):
     play: Play
 
     def __init__(self, codec: Codec) -> None:
-        self.codec, self.observation_space, self.action_space = (
-            codec,
-            codec.observation_space,
-            codec.action_space,
-        )
+        self.codec = codec
+        self.observation_space, self.action_space = codec.observation_space, codec.action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.play = self.runner.start()

@@ -128,12 +128,9 @@ class A2C(SB3Teacher):
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
         distribution = self.policy.get_distribution(self.codec.observe(states)).distribution
-        actions = self.codec.actions
-        return (
-            distribution.logits
-            if isinstance(actions, DiscreteActions)
-            else actions.actions(distribution.mean)
-        )
+        if isinstance(self.codec.actions, DiscreteActions):
+            return distribution.logits
+        return self.codec.actions.actions(distribution.mean)
 
     def values(self, states: States) -> torch.Tensor:
         return self.policy.predict_values(self.codec.observe(states))[:, 0]
