@@ -31,6 +31,7 @@ class Run(ModelFolder):
     """A folder that `fit` or `teach` wrote."""
 
     required_keys = ("version", "algorithm", "config", "seed", "dataset", "schema")
+    exists = ModelFolder.exists  # Public here, as the rest of the base class is not.
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         super().__init__(Path(path), "run", "train", CONFIG)

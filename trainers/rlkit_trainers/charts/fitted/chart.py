@@ -28,6 +28,8 @@ POLICY = "policy"  # The folder, within a chart's, of a copy of its policy.
 class Chart(ChartParameters):
     """Watches rows for a change from its reference. `fit_chart` makes one, and `load_chart` opens one."""
 
+    control_limits = ChartParameters.control_limits  # Public here, as the base class is not.
+
     def monitor(self, rows: Any, *, encoding: str | None = None, decimal: str | None = None) -> Monitoring:
         """Watch rows from a fresh start: a file, a data frame, a mapping of columns, or an array [N, p].
 
