@@ -60,12 +60,12 @@ def write(path, episodes, **options):
     return load_dataset(path, storage_options=options.get("storage_options"))
 
 
-def write_in_a_race(path, writers):
+def write_in_a_race(path, writers, **options):
     """Each adds an episode with its number as the seed, and all commit at the same moment."""
     barrier = threading.Barrier(writers)
 
     def append(seed):
-        with DatasetWriter(path) as writer:
+        with DatasetWriter(path, **options) as writer:
             writer.add(make_episode(seed), {"seed": seed})
             barrier.wait(60)
 

@@ -26,11 +26,11 @@ from tests.running import cli, cli_json, python
 
 
 class Server:
-    """Records reads, and fails as many requests as it is told to."""
+    """Records reads, fails as many requests as it is told to, and has the quirks of other servers."""
 
     def __init__(self):
         self.app = DomainDispatcherApplication(create_backend_app)
-        self.reads, self.failures = [], collections.Counter()
+        self.reads, self.failures, self.quirks = [], collections.Counter(), set()
         self.lock = threading.Lock()  # S3's conditional put is atomic, and moto's only when it runs alone.
 
     def __call__(self, environ, start_response):
@@ -38,6 +38,15 @@ class Server:
         with self.lock:
             if method == "GET" and "/segments/" in path:
                 self.reads.append(path)
+            if ".claim" in path:
+                self.quirks.add("was sent a claim")
+            if "ignores conditions" in self.quirks:
+                environ.pop("HTTP_IF_NONE_MATCH", None)
+            if "protects manifests" in self.quirks and method == "DELETE" and "/revisions/" in path:
+                return refuse(start_response, "403 Forbidden", "AccessDenied")
+            if "echoes" in self.quirks and "HTTP_IF_NONE_MATCH" in environ:  # As if the client had retried.
+                list(self.app(environ, lambda *_: None))
+                return refuse(start_response, "412 Precondition Failed", "PreconditionFailed")
             for part, left in self.failures.items():
                 if left and part in f"{method} {path}":
                     self.failures[part] -= 1
@@ -46,6 +55,12 @@ class Server:
                     start_response("502 Bad Gateway", [("Content-Length", "0")])
                     return []
             return self.app(environ, start_response)
+
+
+def refuse(start_response, status, code):
+    body = f"<Error><Code>{code}</Code><Message>{status}</Message></Error>".encode()
+    start_response(status, [("Content-Length", str(len(body)))])
+    return [body]
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +92,7 @@ def server():
 
 @pytest.fixture
 def url(server, cache):
-    server.failures.clear()
+    server.failures.clear(), server.quirks.clear()
     return f"s3://bucket/{uuid.uuid4().hex}"
 
 
@@ -93,8 +108,11 @@ def test_converting_appending_maintaining_and_training(url, tmp_path):
     assert "accuracy" in python("examples/behavior_cloning.py", url, "--epochs", 1)
 
 
-def test_racing_writers_all_land(url):
+@pytest.mark.parametrize("quirk", ["none", "ignores conditions", "echoes"])
+def test_racing_writers_all_land_once(url, server, quirk):
+    server.quirks.add(quirk)
     write_in_a_race(url, 3)
+    assert ("was sent a claim" in server.quirks) == (quirk == "ignores conditions")
     assert sorted(load_dataset(url).episodes["seed"]) == [0, 1, 2]
     assert not open_storage(url).create("revisions/000003.json", b"{}") and not verify(url).damage
 
@@ -153,6 +171,19 @@ def test_gc_waits_before_it_takes_uncommitted_files(url, monkeypatch):
     assert gc(url).segments == []
     monkeypatch.setattr(remote, "WRITER_LIFETIME", -remote.WRITER_LIFETIME)
     assert gc(url).segments == ["0123456789ab-01234567"] and not verify(url).damage
+
+
+def test_gc_takes_its_path_literally_and_stops_at_what_it_may_not_delete(url, server):
+    for name in ("run1", "run[1]", "run[1]"):
+        write(f"{url}/{name}", [make_episode()])
+    compact(f"{url}/run[1]")
+    server.quirks.add("protects manifests")
+    with pytest.raises(StorageError, match=r"000001\.json"):
+        gc(f"{url}/run[1]", keep=1)
+    assert verify(f"{url}/run[1]").revisions == 3 and not verify(f"{url}/run[1]").damage
+    server.quirks.clear()
+    assert gc(f"{url}/run[1]", keep=1).revisions == [1, 2]
+    assert verify(f"{url}/run[1]").revisions == len(list(load_dataset(f"{url}/run1"))) == 1
 
 
 def test_a_missing_dataset_or_bucket_is_explained(url):
