@@ -9,7 +9,8 @@ import pytest
 from tests.running import ROOT
 
 USE_KERNELS = """
-import rlkit_data.loader.loader, rlkit_trainers.charts.classical, rlkit_trainers.charts.forest.balanced
+import rlkit_data.loader.loader, rlkit_trainers.charts.statistics.classical
+import rlkit_trainers.charts.forest.balanced
 import rlkit_trainers.charts.forest.full, rlkit_trainers.envs.bomberman
 from rlkit_data import returns
 print(returns.monte_carlo([1, 1], [0, 1], [0, 0], 0.5).tolist())
