@@ -1,6 +1,7 @@
 """`rlkit-data publish`."""
 
 from dataclasses import asdict
+from typing import Any
 
 import click
 
@@ -16,22 +17,19 @@ from rlkit_data.system.wording import counted, size
 @click.option("--license", metavar="ID", help="Such as cc-by-4.0.  [default: the card's, or unknown]")
 @click.option("--replace", is_flag=True, help="Replace another dataset there; the hub's history keeps it.")
 @click.option("--dry-run", is_flag=True, help="Only show the card, and what would be uploaded.")
+@click.option("--keep-paths", is_flag=True, help="Do not cut local paths in metadata to their last part.")
 @json_option
-def publish(
-    dataset: str, target: str, private: bool, license: str | None, replace: bool, dry_run: bool, as_json: bool
-) -> None:
+def publish(dataset: str, target: str, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Publish a dataset to the Hugging Face hub, or to a URL such as s3://bucket/name.
 
-    The hub gets one commit with the dataset, its Parquet tables and a card. Publishing again sends only what
-    is new. The token comes from HF_TOKEN or `hf auth login`.
+    It gets the dataset, its Parquet tables and a card. Publishing again, also after a failure, sends only
+    what it lacks. The token comes from HF_TOKEN or `hf auth login`.
     """
-    done = rlkit_data.publish(
-        dataset, target, private=private, license=license, replace=replace, dry_run=dry_run
-    )
+    done = rlkit_data.publish(dataset, target, dry_run=dry_run, **options)
     if as_json:
         return json_result(asdict(done))
     amount = f"{counted(len(done.files), 'file')} ({size(sum(done.files.values()))})"
-    if not done.files:
+    if not done.files and not done.commit:
         result(f"{done.url}: already holds revision {done.revision}")
     elif dry_run:
         for line in done.card.splitlines():

@@ -12,6 +12,7 @@ from typing import Any
 
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError
+from rlkit_data.hub.tables import EPISODES, STEPS
 from rlkit_data.store.manifest import Manifest
 from rlkit_data.system.wording import counted, size, some
 
@@ -19,15 +20,29 @@ TABLES = ("steps", "episodes")
 _BEGIN = "<!-- From here to the end mark, `rlkit-data publish` writes this card anew each time. -->"
 _END = "<!-- End mark. -->"
 _FRONT_MATTER = re.compile(r"\A\ufeff?---\s*\n(.*?)^---[^\S\n]*$\n?", re.DOTALL | re.MULTILINE)
-_MOST_ROWS = 100
+MOST_ROWS = 100
 
 
-def write_card(dataset: Dataset, history: Sequence[Manifest], url: str, license: str | None, old: str) -> str:
-    """The card of `dataset` at `url`, given the README that is there. `license` None keeps the old one."""
+def write_card(
+    dataset: Dataset,
+    history: Sequence[Manifest],
+    revisions: int,
+    folders: Sequence[str],
+    url: str,
+    license: str | None,
+    old: str,
+) -> str:
+    """The card of `dataset` at `url`, given the README that is there.
+
+    Args:
+        history: the last few of so many `revisions`.
+        folders: those that hold the table of steps.
+        license: None keeps the old one.
+    """
     name = url.removeprefix("hf://datasets/").partition("@")[0] if url.startswith("hf://") else None
     front = ""
     if name is not None:
-        front, license = _front_matter(dataset, license, old, url)
+        front, license = _front_matter(folders, license, old, url)
         old = _FRONT_MATTER.sub("", old)
     elif license is None and (named := re.search(r"^## Licence\n\n(.+)$", old, re.MULTILINE)):
         license = re.sub(r"\\(.)", r"\1", named[1])
@@ -35,7 +50,7 @@ def write_card(dataset: Dataset, history: Sequence[Manifest], url: str, license:
         "Loading": _loading(url, name, dataset.revision),
         "Figures": _figures(dataset, history[-1]),
         "Schema": _schema(dataset),
-        "Provenance": _provenance(dataset, history),
+        "Provenance": _provenance(dataset, history, revisions),
         "Licence": _text(license or "unknown"),
     }
     generated = "".join(f"## {title}\n\n{text}\n\n" for title, text in sections.items())
@@ -46,18 +61,38 @@ def write_card(dataset: Dataset, history: Sequence[Manifest], url: str, license:
     return f"{front}{before}\n\n{_BEGIN}\n\n{generated}{_END}{after}"
 
 
-def _front_matter(dataset: Dataset, license: str | None, old: str, url: str) -> tuple[str, str]:
+def step_folders(card: str, url: str) -> list[str]:
+    """The folders in which readers of the copy at `url`, which has this card, look for the table of steps."""
+    if not url.startswith("hf://"):
+        return [STEPS]
+    patterns = str(_parse_front_matter(card, url)[1].get("steps", {}).get("data_files"))
+    return re.findall(rf"({STEPS}(?:/\w+)?)/\*\.parquet", patterns)
+
+
+def _parse_front_matter(card: str, url: str) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """All of it, and its configurations by name."""
     import yaml  # It comes with the hub's client.
 
     try:
-        found = _FRONT_MATTER.match(old)
-        content: dict[str, Any] = dict(yaml.safe_load(found[1] if found else "") or {})
-        configs = [config for config in content.get("configs", []) if config["config_name"] not in TABLES]
+        found = _FRONT_MATTER.match(card)
+        content = dict(yaml.safe_load(found[1] if found else "") or {})
+        return content, {config["config_name"]: config for config in content.get("configs", [])}
     except (yaml.YAMLError, TypeError, ValueError, KeyError):
         raise RlkitError(f"{url}: the front matter of README.md is malformed. Correct it there.") from None
+
+
+def _front_matter(folders: Sequence[str], license: str | None, old: str, url: str) -> tuple[str, str]:
+    import yaml
+
+    content, named = _parse_front_matter(old, url)
+    configs = [config for name, config in named.items() if name not in TABLES]
     defaults = {"task_categories": ["reinforcement-learning"], "tags": ["offline-rl", "rlkit-data"]}
     content = {"license": "unknown"} | defaults | content | ({"license": license} if license else {})
-    ours: list[dict[str, Any]] = [{"config_name": t, "data_files": f"tables/{t}/*.parquet"} for t in TABLES]
+    patterns = [f"{folder}/*.parquet" for folder in folders]
+    ours: list[dict[str, Any]] = [
+        {"config_name": "steps", "data_files": patterns if patterns[1:] else patterns[0]},
+        {"config_name": "episodes", "data_files": f"{EPISODES}/*.parquet"},
+    ]
     if not any(config.get("default") for config in configs):
         ours[0]["default"] = True
     content["configs"] = ours + configs
@@ -112,7 +147,7 @@ def _schema(dataset: Dataset) -> str:
     return f"{_text(actions)} T is an episode's length.\n\n{_table(('field', 'type', 'features'), rows)}"
 
 
-def _provenance(dataset: Dataset, history: Sequence[Manifest]) -> str:
+def _provenance(dataset: Dataset, history: Sequence[Manifest], revisions: int) -> str:
     sources = set(dataset.episodes["source"].drop_nulls())
     suffixes = Counter(PurePosixPath(str(source)).suffix[:12] or "no suffix" for source in sources)
     kinds = some([suffix for suffix, _ in sorted(suffixes.items(), key=lambda pair: (-pair[1], pair[0]))], 5)
@@ -120,7 +155,7 @@ def _provenance(dataset: Dataset, history: Sequence[Manifest]) -> str:
     tool = f"rlkit-data {version('rlkit-data')}, in format version {history[-1].format_version}"
     summary = f"{_text(origin)} Published with {tool}. The content's checksum is `{dataset.checksum}`."
     header = "revision", "date", "made by", "episodes added", "removed", "inputs rejected"
-    return f"{summary.lstrip()}\n\n{_table(header, map(_revision_row, reversed(history)))}"
+    return f"{summary.lstrip()}\n\n{_table(header, map(_revision_row, reversed(history)), revisions)}"
 
 
 def _revision_row(manifest: Manifest) -> Sequence[object]:
@@ -128,10 +163,12 @@ def _revision_row(manifest: Manifest) -> Sequence[object]:
     return manifest.revision, date, commit.operation, commit.added, commit.removed, len(commit.rejected)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], count: int = 0) -> str:
+    """`count` is that of all rows, if only the first are given."""
     cells = [[_text(cell) for cell in row] for row in rows]
-    lines = [header, ["---"] * len(header), *cells[:_MOST_ROWS]]
-    rest = f"\n\nAnd {len(cells) - _MOST_ROWS:,} more." if len(cells) > _MOST_ROWS else ""
+    lines = [header, ["---"] * len(header), *cells[:MOST_ROWS]]
+    left_out = (count or len(cells)) - MOST_ROWS
+    rest = f"\n\nAnd {left_out:,} more." if left_out > 0 else ""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + rest
 
 

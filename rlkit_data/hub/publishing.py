@@ -1,29 +1,28 @@
 """`publish`: send a dataset's new revisions, its tables and its card to the hub or to a store."""
 
-import contextlib
-import hashlib
 import os
-import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError, UnreachableError
-from rlkit_data.export import EXPORT_VERSION, write_episodes, write_steps
-from rlkit_data.hub.card import TABLES, write_card
-from rlkit_data.hub.lineage import new_files, published_history
-from rlkit_data.hub.targets import Changes, HubTarget, StoreTarget, Target
+from rlkit_data.hub import history
+from rlkit_data.hub.card import MOST_ROWS, step_folders, write_card
+from rlkit_data.hub.changes import Change, Plan, in_order
+from rlkit_data.hub.lineage import published_head
+from rlkit_data.hub.packing import plan_packs
+from rlkit_data.hub.redaction import RedactedStorage
+from rlkit_data.hub.tables import plan_tables
+from rlkit_data.hub.targets import HubTarget, StoreTarget, Target
 from rlkit_data.progress import progress_bar
-from rlkit_data.store.manifest import Manifest, gap_path, manifest_path, read_manifest, revisions
+from rlkit_data.store.manifest import Manifest, read_manifest, revisions
 from rlkit_data.store.snapshot import Snapshot
-from rlkit_data.store.storage import LocalStorage, Location, Storage, StoredFile, open_storage
-from rlkit_data.store.verification import checked_content
+from rlkit_data.store.storage import Location, Storage, open_storage
 from rlkit_data.store.view import View
+from rlkit_data.system.wording import counted
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Publication:
     Attributes:
         url: for `load_dataset`.
         revision: the latest one that is there now.
-        commit: the hub's id of the new commit, which pins `datasets.load_dataset`.
+        commit: the hub's id of the last commit, which pins `datasets.load_dataset`.
         files: the size of each file, by its path at the target.
     """
 
@@ -52,6 +51,7 @@ def publish(
     license: str | None = None,
     replace: bool = False,
     dry_run: bool = False,
+    keep_paths: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     target_options: Mapping[str, Any] | None = None,
 ) -> Publication:
@@ -62,34 +62,39 @@ def publish(
         private: make the repository private, and refuse one that is public.
         license: for the card, such as "cc-by-4.0". By default the card keeps the one it has.
         replace: on the hub, take the place of a dataset that this one does not continue.
+        keep_paths: publish local paths in metadata and commits, which by default are cut to their last part.
         target_options: `token` and `endpoint` for the hub, or the options of the target's file system.
     """
     if isinstance(path, Dataset):
         raise RlkitError(
             "`publish` takes a dataset's path. To publish a view, `merge` it into a new dataset."
         )
-    storage = open_storage(path, storage_options)
-    snapshot = Snapshot(storage, read_manifest(storage))
-    if not (latest := snapshot.manifest).episodes:
-        raise RlkitError(f"{storage.url} has no episodes to publish. Add some first.")
+    source = open_storage(path, storage_options)
+    ours = Snapshot(source, read_manifest(source))
+    if not ours.manifest.episodes:
+        raise RlkitError(f"{source.url} has no episodes to publish. Add some first.")
     place = _open_target(os.fspath(target), private, dry_run, target_options or {})
-    changes = Changes(deletions=place.clear() if replace else [])
-    published = published_history(snapshot, place.storage, place.url) if place.storage and not replace else []
-    held = published[-1].revision if published else 0
-    new = [read_manifest(storage, n) for n in revisions(storage) if held < n <= latest.revision]
-    dataset, old_card = Dataset(View(snapshot, range(latest.episodes))), _old_card(place)
-    card = write_card(dataset, [*published, *new], place.url, license, old_card)
-    with tempfile.TemporaryDirectory(prefix="rlkit-publish-") as folder:
-        stage = _Stage(Path(folder), changes)
-        stage.add_files(storage, list(new_files(storage, new, published)))
-        stage.add_manifests(storage, new, held)
-        stage.add_tables(dict(_tables(dataset, latest)), place)
-        if card != old_card:
-            stage.reserve("README.md").write_bytes(card.encode())
-        sizes = {name: file.stat().st_size for name, file in changes.uploads.items()}
-        wanted = (changes.uploads or changes.deletions) and not dry_run
-        commit = place.commit(changes, f"Publish revision {latest.revision}") if wanted else None
-    return Publication(place.url, latest.revision, commit, sizes, card)
+    storage, latest = source if keep_paths else RedactedStorage(source), ours.manifest.revision
+    numbers = [number for number in revisions(source) if number <= latest]
+    if replace and isinstance(place, HubTarget):
+        plan = history.replacing(storage, numbers, place)
+    else:
+        if replace and place.storage and revisions(place.storage):
+            raise RlkitError(
+                f"{place.url} keeps no history, so --replace would lose data. Choose another URL."
+            )
+        published = published_head(ours, place.storage, place.url) if place.storage else None
+        new = [number for number in numbers if published is None or number > published.revision]
+        plan = history.continuing(storage, new, published, place)
+        numbers = [*(revisions(place.storage) if place.storage else ()), *new]
+    snapshot = Snapshot(storage, read_manifest(storage, latest))
+    plans, card = _accompanying(snapshot, _recent(numbers, source, place), len(numbers), place, license)
+    changes = in_order(plan, *plans)
+    place.check(changes)
+    if changes and isinstance(storage, RedactedStorage):
+        _announce(storage.redactor.found, source.url)
+    commit, sizes = _send(changes, None if dry_run else place, f"Publish revision {latest}")
+    return Publication(place.url, latest, commit, sizes, card)
 
 
 def _open_target(target: str, private: bool, dry_run: bool, options: Mapping[str, Any]) -> Target:
@@ -107,63 +112,49 @@ def _open_target(target: str, private: bool, dry_run: bool, options: Mapping[str
     return hub
 
 
-def _old_card(target: Target) -> str:
-    with contextlib.suppress(FileNotFoundError):
-        return target.storage.read("README.md").decode(errors="replace") if target.storage else ""
-    return ""
+def _recent(numbers: Sequence[int], source: Storage, target: Target) -> list[Manifest]:
+    """The manifests that the card lists. The target is asked only for those that have expired here."""
+    here = set(revisions(source))
+    return [read_manifest(source if n in here else target.storage or source, n) for n in numbers[-MOST_ROWS:]]
 
 
-def _tables(dataset: Dataset, manifest: Manifest) -> Iterator[tuple[str, Callable[[Path], None]]]:
-    """The path and the writer of each Parquet file. A name covers the content, so a known one is skipped."""
+def _accompanying(
+    snapshot: Snapshot, recent: Sequence[Manifest], count: int, target: Target, license: str | None
+) -> tuple[list[Plan], str]:
+    """The plans for what is made from the latest of `count` revisions, and the card among it."""
+    manifest, old = snapshot.manifest, target.read("README.md").decode(errors="replace")
+    dataset = Dataset(View(snapshot, range(manifest.episodes)))
+    tables, folders = plan_tables(dataset, manifest, step_folders(old, target.url), target)
+    card = write_card(dataset, [*recent[:-1], manifest], count, folders, target.url, license, old)
+    packs = plan_packs(snapshot, target) if isinstance(target, HubTarget) else Plan()
+    return [packs, tables, Plan(switch={"README.md": card.encode} if card != old else {})], card
 
-    def digest(checksum: str) -> str:
-        columns = [(path, str(spec), spec.optional) for path, spec in manifest.schema.fields.items()]
-        return hashlib.sha256(f"{EXPORT_VERSION} {checksum} {columns}".encode()).hexdigest()[:16]
 
-    first = 0
-    for line in manifest.segments:
-        episodes = dataset[first : first + line.episodes]
-        yield (
-            f"tables/steps/{first:09d}-{digest(line.index_sha256)}.parquet",
-            partial(write_steps, episodes, first_episode=first),
+def _announce(cut: Mapping[str, str], url: str) -> None:
+    if cut:
+        text, became = min(cut.items(), key=lambda pair: len(pair[0]))
+        warnings.warn(
+            f"{url} names local paths in {counted(len(cut), 'text')}. They are cut to their last part in "
+            f"what is sent now: {text!r} becomes {became!r}. Pass --keep-paths to send them whole.",
+            stacklevel=3,
         )
-        first += line.episodes
-    yield f"tables/episodes/{digest(dataset.checksum)}.parquet", partial(write_episodes, dataset)
 
 
-@dataclass(frozen=True)
-class _Stage:
-    """Gathers `changes`, making in `folder` whatever is not a local file yet."""
+def _send(
+    changes: Sequence[Change], target: Target | None, message: str
+) -> tuple[str | None, dict[str, int]]:
+    """The last commit, and the size of each file. Without a target the files are only made, one at a time."""
+    files = {path: content for change in changes for path, content in change.items() if content}
+    sizes: dict[str, int] = {}
+    with progress_bar(len(files), "publishing" if target else "checking", " files") as bar:
 
-    folder: Path
-    changes: Changes
+        def make(path: str, content: Callable[[], bytes]) -> bytes:
+            sizes[path] = len(data := content())
+            bar.update()
+            return data
 
-    def reserve(self, path: str) -> Path:
-        file = self.changes.uploads[path] = self.folder / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        return file
-
-    def add_files(self, storage: Storage, files: Sequence[StoredFile]) -> None:
-        with progress_bar(sum(file.size for file in files), "checking", "B") as bar:
-            for file in files:
-                content = checked_content(storage, file)  # Damage must not be passed on.
-                if isinstance(storage, LocalStorage):
-                    self.changes.uploads[file.path] = storage.folder / file.path
-                else:
-                    self.reserve(file.path).write_bytes(content)
-                bar.update(file.size)
-
-    def add_manifests(self, storage: Storage, new: Sequence[Manifest], held: int) -> None:
-        for before, number in pairwise([held, *(manifest.revision for manifest in new)]):
-            if 0 < before < number - 1:
-                self.reserve(gap_path(before + 1, number - 1)).write_text("Expired before publication.\n")
-            self.reserve(manifest_path(number)).write_bytes(storage.read(manifest_path(number)))
-
-    def add_tables(self, writers: Mapping[str, Callable[[Path], None]], target: Target) -> None:
-        present = {path for table in TABLES for path in target.files(f"tables/{table}")}
-        self.changes.deletions += sorted(present - writers.keys())
-        missing = [path for path in writers if path not in present]
-        with progress_bar(len(missing), "writing tables", " files") as bar:
-            for path in missing:
-                writers[path](self.reserve(path))
-                bar.update()
+        if target is not None and changes:
+            return target.apply(changes, make, message), sizes
+        for path, content in files.items():
+            make(path, content)
+    return None, sizes

@@ -1,11 +1,14 @@
 import contextlib
+import shutil
 import time
+import warnings
 from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
+from tests.episodes import make_episode, write
 from tests.hub.stand_in import Hub
 
 
@@ -25,4 +28,23 @@ def hub(tmp_path, monkeypatch):
         }.items():
             monkeypatch.setattr(constants, name, value)
         monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": lambda seconds: None}))
+        warnings.filterwarnings(
+            "ignore", category=DeprecationWarning, module="httpx"
+        )  # The client's own use.
         yield hub
+
+
+@pytest.fixture
+def walks(tmp_path):
+    return write(tmp_path / "walks", map(make_episode, range(3))).url
+
+
+@pytest.fixture(scope="session")
+def _twelve_segments(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("twelve"), map(make_episode, range(12)), segment_bytes=1).url
+
+
+@pytest.fixture
+def many(_twelve_segments, tmp_path):
+    """Over 200 files."""
+    return shutil.copytree(_twelve_segments, tmp_path / "many")

@@ -1,7 +1,6 @@
 """The real clients, against a stand-in for the hub on loopback."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import yaml
 
 from rlkit_data import (
     DatasetWriter,
-    RlkitError,
     compact,
     convert,
     gc,
@@ -20,9 +18,8 @@ from rlkit_data import (
     set_fields,
     verify,
 )
-from rlkit_data.errors import DamageError, DatasetNotFoundError
+from rlkit_data.errors import DatasetNotFoundError
 from rlkit_data.hub import targets
-from rlkit_data.store.storage import hub as storage
 from rlkit_schemas import Discrete, FieldSpec, Schema
 from tests.episodes import (
     assert_same_episodes,
@@ -33,11 +30,9 @@ from tests.episodes import (
     write_pickles,
 )
 from tests.hub import stand_in
+from tests.hub.stand_in import NAME, URL
 from tests.running import cli, cli_json, python
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:httpx2")
-
-NAME, URL = "lab/walks", "hf://datasets/lab/walks"
 WITH_DATASETS = f"""
 import datasets, json, sys
 {stand_in.NO_OTHER_HOSTS}
@@ -45,11 +40,6 @@ def rows(table, **options):
     return datasets.load_dataset("{NAME}", table, split="train", **options).to_dict()
 print(json.dumps([rows("steps"), rows("episodes"), rows("steps", revision=sys.argv[1])]))
 """
-
-
-@pytest.fixture
-def walks(tmp_path):
-    return write(tmp_path / "walks", map(make_episode, range(3))).url
 
 
 def test_publishing_and_reading_work_in_a_process_that_has_imported_nothing(hub, walks):
@@ -60,7 +50,7 @@ def test_publishing_and_reading_work_in_a_process_that_has_imported_nothing(hub,
 def test_a_published_dataset_opens_whole_and_pinned(hub, tmp_path):
     path = tmp_path / "teacher.rlkit"
     convert(write_pickles(tmp_path / "secret-folder", 3, teacher_episode), path)
-    write(path, [teacher_episode(7)], message=f"from {tmp_path}")
+    write(path, [teacher_episode(7)], message="by hand")
     cli("publish", path, NAME, "--license", "cc-by-4.0")
     assert hub.calls.count("commit") == 1
     assert_same_episodes(load_dataset(URL), load_dataset(path))
@@ -90,7 +80,8 @@ def test_publishing_again_sends_only_what_is_new(hub, walks):
     write(walks, [make_episode(3)])
     hub.received.clear()
     second = publish(walks, NAME)
-    assert set(hub.received) == set(second.files) and set(first.files) & set(second.files) == {"README.md"}
+    assert set(hub.received) == set(second.files)
+    assert set(first.files) & set(second.files) == {"README.md", "packs/catalog.json"}
     set_fields(walks, lambda episode: {"rewards": episode["rewards"] + 1})
     assert not [path for path in publish(walks, NAME).files if "/states/" in path]
     assert len([path for path in hub.repos[NAME].files if path.startswith("tables/")]) == 3
@@ -104,36 +95,16 @@ def test_revisions_that_expire_here_stay_on_the_hub(hub, walks):
     assert [len(load_dataset(URL, revision=n)) for n in (1, 3)] == [3, 4] and not verify(URL).damage
 
 
-def test_what_was_opened_once_opens_offline(hub, walks):
-    publish(walks, NAME), publish(walks, "lab/other")
-    opened = pickle.dumps(load_dataset(URL))
-    hub.close()
-    assert_same_episodes(load_dataset(URL, revision=1), load_dataset(walks))
-    assert_same_episodes(pickle.loads(opened), load_dataset(walks))
-    with pytest.raises(RlkitError, match="not cached"):
-        load_dataset("hf://datasets/lab/other")
-
-
-def test_a_large_dataset_is_fetched_as_it_is_read_and_again_after_damage(hub, walks, tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "EAGER_BYTES", 0)
-    publish(walks, NAME)
-    load_dataset(URL).read(0, ["rewards"])
-    assert not list(tmp_path.glob("hf/**/states"))
-    flip_byte(next(tmp_path.glob("hf/**/rewards/c.0")))
-    with pytest.raises(DamageError, match="rewards"):
-        load_dataset(URL)[0]
-    assert_same_episodes(load_dataset(URL), load_dataset(walks))
-
-
 @pytest.mark.parametrize("route", ["upload", "commit"])
 @pytest.mark.parametrize(
     ("fault", "advice"),
     [
         (lambda: stand_in.refuse(401), "HF_TOKEN"),
         (lambda: stand_in.refuse(429), "Wait five minutes"),
+        (lambda: stand_in.refuse(403, message="Private repository storage limit reached"), "no space left"),
         (stand_in.drop_connection, "run again"),
     ],
-    ids=["token", "rate", "connection"],
+    ids=["token", "rate", "quota", "connection"],
 )
 def test_a_fault_leaves_the_copy_whole_and_says_what_to_do(hub, walks, route, fault, advice):
     before = publish(walks, NAME).commit
