@@ -2,16 +2,25 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest
 # make bench TEACHER=folder uses those Bomberman pickles instead of simulated ones.
 BENCH_FLAGS := $(if $(TEACHER),--teacher $(TEACHER))
 
-.PHONY: demo test soak lint api bench release-check clean
+.PHONY: demo test test-lowest soak lint api bench release-check clean
 
 demo: $(VENV)/.train
 	$(BIN)/python examples/demo.py build/demo
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The tests on exactly the lower bounds of pyproject.toml, in an environment of their own. Its torch takes 5 GB.
+test-lowest: $(VENV)/.release
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
+	grep -oE '"[][A-Za-z0-9_-]+>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt --editable '.[test]'
+	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
+		$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests that search, at length and from new seeds.
 soak: $(VENV)/.test
