@@ -35,7 +35,7 @@ class Config:
     """The settings that `fit` has no use for."""
 
     epochs: int | None = setting(None, "Passes over the data. By default, enough for --updates.", low=1)
-    updates: int = setting(3000, "Updates to aim for, in whole epochs, if --epochs is not given.", low=1)
+    updates: int = setting(3000, "Updates to make. The default is rounded to 4 to 300 whole epochs.", low=1)
     batch_size: int = setting(128, "Rows in an update, on each process.", low=1)
     learning_rate: float = setting(1e-3, "AdamW's peak learning rate.")
     weight_decay: float = setting(0.0, "AdamW's decay of weight matrices.")
@@ -73,3 +73,10 @@ class Config:
     def used(self, online: bool) -> dict[str, Any]:
         """The settings as a run stores them."""
         return {name: value for name, value in asdict(self).items() if name in self.names(online)}
+
+
+@dataclass(frozen=True)
+class ThinningConfig(Config):
+    """Of an algorithm that learns from `thinned_steps`."""
+
+    thin: bool = setting(True, "Thin out repeated states. Without, every step of the log weighs the same.")

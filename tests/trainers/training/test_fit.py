@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 
 from rlkit_data import DatasetWriter, load_dataset
 from rlkit_data.errors import DivergenceError, RunError, SettingError, UnsuitableError
 from rlkit_trainers import Run, evaluate, fit, load_policy
+from rlkit_trainers.batches.sampling import distinct_steps, thinned_steps
 from rlkit_trainers.registry import find_algorithm
 from rlkit_trainers.training import loop
 from tests.trainers.logs import sign_actions, sign_episodes, sign_log, sign_states, write
@@ -197,3 +199,34 @@ def test_repeated_states_count_once_and_do_not_swamp_training(tmp_path, rng):
     assert evaluate(run, dataset=load_dataset(tmp_path / "data")[:5])["steps"] == 5 * 40 + 1
     near = sign_states(rng, 100).clip(1035, 1065)
     assert (load_policy(run).act(near) == sign_actions(near)).mean() > 0.9
+
+
+def shared_start_log(path, rng, order=1):
+    """Every episode starts in the state (4, 4, 4), where 30 of 40 take action 1."""
+    episodes = []
+    for number in range(40):
+        states = np.vstack([[4, 4, 4], rng.normal(size=(3, 3))]).astype(np.float32)
+        episodes.append({"states": states, "actions": [int(number >= 10), 0, 1, 0]})
+    return write(path, episodes[::order])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_thinning_keeps_the_shares_of_a_repeated_states_actions(order, tmp_path, rng):
+    data = shared_start_log(tmp_path / "data", rng, order)
+    loader = thinned_steps(data, ["states", "actions"], 32, 0, torch.device("cpu"), keep="all")
+    taken = torch.cat([batch["actions"][batch["step"] == 0] for _ in range(150) for batch in loader])
+    assert taken.float().mean() == pytest.approx(0.75, abs=0.08)
+    assert len(taken) / 150 < 40 / 5
+    judged = [batch["actions"][batch["step"] == 0] for batch in distinct_steps(data, ["actions"], "cpu")]
+    assert torch.cat(judged).tolist() == [1]
+
+
+@pytest.mark.parametrize("name", ["bc", "deep-supervision", "dyna", "unroll", "world-model"])
+def test_without_thinning_an_epoch_has_every_step(name, tmp_path, rng):
+    data, kind = shared_start_log(tmp_path / "data", rng), find_algorithm(name)
+    starts = {}
+    for thin in (True, False):
+        config = kind.config_class(thin=thin, **({"length": 1} if name == "unroll" else {}))
+        batches = kind(config, data.schema).batches(data, seed=0)
+        starts[thin] = sum(int((batch["step"] == 0).sum()) for batch in batches)
+    assert starts[False] == 40 > 2 * starts[True]

@@ -19,7 +19,7 @@ from rlkit_trainers.batches.sampling import (
     sample,
     thinned_steps,
 )
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import ThinningConfig, setting
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.agent_grid.tokens import MoveEnsemble, MoveTokens
 from rlkit_trainers.networks.encoders import make_encoder
@@ -28,7 +28,7 @@ from rlkit_trainers.optimizer import Optimizer
 
 
 @dataclass(frozen=True)
-class BCConfig(Config):
+class BCConfig(ThinningConfig):
     updates: int = 1800
     learning_rate: float = 4e-3
     weight_decay: float = 0.2
@@ -73,7 +73,14 @@ class BC(PolicyAlgorithm):
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         size, frames = self.config.batch_size, 2 if self.with_memory else None
         return thinned_steps(
-            dataset, imitation.FIELDS, size, seed, self.device, keep="all", frame_stack=frames
+            dataset,
+            imitation.FIELDS,
+            size,
+            seed,
+            self.device,
+            self.config.thin,
+            keep="all",
+            frame_stack=frames,
         )
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:

@@ -65,7 +65,7 @@ class DeepSupervision(PolicyAlgorithm):
         config = self.config
         fields = imitation.FIELDS if config.phase == "policy" else VALUE_FIELDS
         return thinned_steps(
-            dataset, fields, config.batch_size, seed, self.device, keep="all", gamma=config.gamma
+            dataset, fields, config.batch_size, seed, self.device, config.thin, keep="all", gamma=config.gamma
         )
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:

@@ -116,7 +116,7 @@ class Dyna(PolicyAlgorithm):
             Run(self.config.world_model).load_weights(self.model)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device)
+        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device, self.config.thin)
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         config, scalars = self.config, {}

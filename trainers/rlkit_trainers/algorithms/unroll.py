@@ -20,7 +20,7 @@ from rlkit_trainers.batches.sampling import (
     select,
     thinned_steps,
 )
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import ThinningConfig, setting
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder, mlp
 from rlkit_trainers.networks.standardiser import Scale
@@ -31,7 +31,7 @@ FIELDS = (*imitation.FIELDS, "actions", "rewards", "returns_to_go")
 
 
 @dataclass(frozen=True)
-class UnrollConfig(Config):
+class UnrollConfig(ThinningConfig):
     updates: int = 2000
     hidden: int = setting(128, "Size of the latent state.", low=2)
     length: int = setting(6, "Steps in a sequence.", low=1)
@@ -77,7 +77,9 @@ class Unroll(PolicyAlgorithm):
         self.returns.measure(batch["returns_to_go"] for batch in batches)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device, **self._windows())
+        return thinned_steps(
+            dataset, FIELDS, self.config.batch_size, seed, self.device, self.config.thin, **self._windows()
+        )
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
         losses = {name: values.sum(dim=1).mean() for name, values in self._losses(batch)[0].items()}

@@ -21,7 +21,7 @@ from rlkit_trainers.batches.sampling import (
     select,
     thinned_steps,
 )
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import ThinningConfig, setting
 from rlkit_trainers.networks.actions import ContinuousActions, any_actions
 from rlkit_trainers.networks.dynamics import GridDynamics, VectorDynamics
 from rlkit_trainers.networks.standardiser import Scale
@@ -35,7 +35,7 @@ ROLLOUT_STEPS = 5
 
 
 @dataclass(frozen=True)
-class WorldModelConfig(Config):
+class WorldModelConfig(ThinningConfig):
     batch_size: int = 32
     learning_rate: float = 4e-3
     hidden: int = setting(256, "Width of the fully connected layers.", low=1)
@@ -90,7 +90,9 @@ class WorldModelLearner(Algorithm):
             self.actions.measure(torch.cat([batch["actions"][known(batch)] for batch in batches]))
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return thinned_steps(dataset, FIELDS, self.config.batch_size, seed, self.device, keep="all")
+        return thinned_steps(
+            dataset, FIELDS, self.config.batch_size, seed, self.device, self.config.thin, keep="all"
+        )
 
     def predict(self, packed: torch.Tensor, actions: torch.Tensor) -> Prediction:
         layout = self.layout

@@ -31,9 +31,11 @@ class Repeats:
     """How often each step's state occurs in a dataset.
 
     Attributes:
-        within_quota: [steps] bool, true for a state's first occurrences.
-        rates: [steps], the chance of being learnt from in an epoch. It is 1 within the quota, and then falls
-            so fast that all later occurrences together weigh less than the quota does.
+        within_quota: [steps] bool, true for as many of a state's occurrences as its quota. Their actions have
+            as nearly as can be the shares that they have in the log.
+        rates: [steps], the chance of being learnt from in an epoch. It is 1 for a state within its quota. The
+            occurrences of any other together weigh less than twice the quota, and all weigh alike, so that
+            its actions keep the shares that they have in the log.
     """
 
     _known: ClassVar[MutableMapping[Dataset, "Repeats"]] = weakref.WeakKeyDictionary()
@@ -41,20 +43,21 @@ class Repeats:
     def __init__(self, dataset: Dataset) -> None:
         lengths = dataset.episodes["length"].to_numpy().astype(np.int64)
         self._starts = lengths.cumsum() - lengths
-        digests = np.empty(dataset.num_steps, np.uint64)
+        digests = np.empty((2, dataset.num_steps), np.uint64)
         with progress_bar(dataset.num_steps, "finding repeated states", "step") as bar:
-            for batch in scan(dataset, ["states"]):
-                parts = flatten({"": batch["states"]}).values()
-                rows = np.hstack([np.ascontiguousarray(p).reshape(len(p), -1).view(np.uint8) for p in parts])
-                digests[self.positions(batch)] = [xxhash.xxh3_64_intdigest(row.data) for row in rows]
-                bar.update(len(rows))
-        _, states, counts = np.unique(digests, return_inverse=True, return_counts=True)
+            for batch in scan(dataset, ["states", "teacher_actions"]):
+                digests[:, self.positions(batch)] = (
+                    _digests(batch["states"]),
+                    _digests(batch["teacher_actions"]),
+                )
+                bar.update(len(batch["step"]))
+        _, states, counts = np.unique(digests[0], return_inverse=True, return_counts=True)
+        _, pairs, votes = np.unique(digests[0] ^ digests[1] >> 1, return_inverse=True, return_counts=True)
         quota = int(np.median(counts))
-        occurrence = np.empty(len(states), np.int64)
-        firsts = (counts.cumsum() - counts).repeat(counts)
-        occurrence[states.argsort(kind="stable")] = np.arange(len(states)) - firsts
-        self.within_quota = occurrence < quota
-        self.rates = np.minimum(1, quota / (occurrence + 1)) ** 2
+        # A state's quota goes to its actions as seats go to parties by Sainte-Lague's method.
+        seats = _ranks(pairs, np.random.default_rng(0).random(len(pairs)))
+        self.within_quota = _ranks(states, (seats + 0.5) / votes[pairs], pairs) < quota
+        self.rates = 1 - (1 - np.minimum(1, quota / counts[states])) ** 2
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Repeats":
@@ -66,6 +69,20 @@ class Repeats:
         """[B]: each row's place among all steps. Of a sequence, that of its first step."""
         episode, step = (batch[key].reshape(len(batch[key]), -1)[:, 0] for key in ("episode", "step"))
         return self._starts[episode] + step
+
+
+def _digests(values: Any) -> np.ndarray:
+    """[B] uint64, a hash of each row of an array or of a dict of them."""
+    parts = flatten({"": values}).values()
+    rows = np.hstack([np.ascontiguousarray(part).reshape(len(part), -1).view(np.uint8) for part in parts])
+    return np.array([xxhash.xxh3_64_intdigest(row.data) for row in rows], np.uint64)
+
+
+def _ranks(groups: np.ndarray, *keys: np.ndarray) -> np.ndarray:
+    """[N]: each element's place within its group, from 0, when that is sorted by `keys`."""
+    order, ranks = np.lexsort([*reversed(keys), groups]), np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
 
 
 def every_step(
@@ -81,23 +98,31 @@ def every_step(
 
 
 def thinned_steps(
-    dataset: Dataset, fields: Sequence[str], batch_size: int, seed: int, device: torch.device, **options: Any
+    dataset: Dataset,
+    fields: Sequence[str],
+    batch_size: int,
+    seed: int,
+    device: torch.device,
+    thin: bool = True,
+    **options: Any,
 ) -> Batches:
-    """Like `every_step`, with repeated states thinned at random.
+    """Like `every_step`, and if `thin`, with repeated states thinned at random.
 
     The loader draws enough rows for about `batch_size` to be within their quota, and exactly that many are
     kept by priority sampling. The choice depends on the rows drawn alone, so the loader's state says it all.
     """
+    if not thin:
+        return every_step(dataset, fields, batch_size, seed, device, **options)
     repeats = Repeats.of(dataset)
     drawn = round(batch_size / repeats.rates.mean())
 
-    def thin(batch: Batch) -> Batch:
+    def choose(batch: Batch) -> Batch:
         positions = repeats.positions(batch)
         noise = np.random.default_rng([seed, *positions[:8].tolist()]).random(len(positions))
         count = math.ceil(round(batch_size / drawn * len(positions), 6))
         return to_tensors(select(batch, (noise / repeats.rates[positions]).argsort()[:count]), device)
 
-    return _loader(dataset, fields, batch_size=drawn, seed=seed, transform=thin, **options)
+    return _loader(dataset, fields, batch_size=drawn, seed=seed, transform=choose, **options)
 
 
 def scan(dataset: Dataset, fields: Sequence[str], **options: Any) -> Iterator[Batch]:

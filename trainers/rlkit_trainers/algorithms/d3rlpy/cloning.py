@@ -11,11 +11,12 @@ from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
 from rlkit_trainers.batches.sampling import thinned_steps
+from rlkit_trainers.config import ThinningConfig
 from rlkit_trainers.networks.actions import DiscreteActions
 
 
 @dataclass(frozen=True)
-class CloningConfig(LearnerConfig):
+class CloningConfig(LearnerConfig, ThinningConfig):
     updates: int = 2000
     learning_rate: float = 2e-3
 
@@ -24,6 +25,7 @@ class Cloning(Learner):
     """Like our `bc`, it imitates the teacher, thins repeated states and keeps its best weights."""
 
     config_class = CloningConfig
+    config: CloningConfig
 
     def __init__(self, config: CloningConfig, schema: Schema) -> None:
         super().__init__(config, schema)
@@ -31,7 +33,9 @@ class Cloning(Learner):
         self.objective, self.maximise = ("accuracy", True) if discrete else ("action_error", False)
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        return thinned_steps(dataset, imitation.FIELDS, self.config.batch_size, seed, self.device, keep="all")
+        return thinned_steps(
+            dataset, imitation.FIELDS, self.config.batch_size, seed, self.device, self.config.thin, keep="all"
+        )
 
     def learn(self, batch: Batch) -> dict[str, float]:
         states, actions = self.layout.pack(batch["states"]), self.numbered(batch["teacher_actions"])
