@@ -16,6 +16,7 @@ class Share(LocalFileSystem):
 
     protocol = "share"
     tripwire = None
+    rm = fsspec.AbstractFileSystem.rm  # It takes patterns.
 
     @classmethod
     def _strip_protocol(cls, path):

@@ -99,7 +99,7 @@ class Scene:
     def __init__(self, folder, store, operation):
         self.folder, self.store, self.operation = folder, store, operation
         self.inputs, self.disk = folder / "inputs", folder / "disk"
-        self.url = f"{PREFIXES[store]}{self.disk}/new/data"
+        self.url = f"{PREFIXES[store]}{self.disk}/new/run[1]"
         self.inputs.mkdir(), self.disk.mkdir()
         save(self.inputs / "first/0.npz", Row(0))
         save(self.inputs / "new/60.npz", Row(60))
@@ -203,7 +203,7 @@ def test_a_power_cut_takes_no_commit_that_returned_and_damages_none(tmp_path, mo
                 shutil.rmtree(tmp_path / f"cut{number}", ignore_errors=True)
                 disk.power_cut(tmp_path / f"cut{number}", lambda chance=chance: rng.random() < chance)
         for number in range(len(chances)):
-            scene.check_and_finish(f"{tmp_path}/cut{number}/new/data", error)
+            scene.check_and_finish(f"{tmp_path}/cut{number}/new/run[1]", error)
 
     check(Tripwire())
     for tripwire in scene.trials(go_down, share=0.05):
