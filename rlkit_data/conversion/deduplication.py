@@ -1,7 +1,7 @@
 """Deciding, against the latest revision, which inputs are new and which episodes they replace."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from rlkit_data.conversion.inputs import Input
@@ -9,9 +9,11 @@ from rlkit_data.conversion.replacing import namesakes, replaced
 from rlkit_data.conversion.report import Report
 from rlkit_data.progress import progress_bar
 from rlkit_data.store.appending import UniqueIds, append, rewrite
-from rlkit_data.store.manifest import Commit, SegmentLine
+from rlkit_data.store.lookup import Lookup
+from rlkit_data.store.manifest import Commit, SegmentLine, despite_expiry
 from rlkit_data.store.segment import Segment, Source
 from rlkit_data.store.snapshot import Snapshot
+from rlkit_data.store.storage import Storage
 from rlkit_data.store.transaction import Draft, Transaction
 from rlkit_data.system.wording import counted
 from rlkit_schemas import Schema
@@ -32,11 +34,12 @@ class Deduplication:
         self._skipped: set[Source] = set()  # As this run would record them.
         self._beaten = 0
         self._warnings: list[str] = []
+        self._lookup = Lookup()
         self._opened: dict[SegmentLine, Segment] = {}
         self._rewritten: dict[tuple[SegmentLine, frozenset[Source]], list[SegmentLine]] = {}
 
     def new_inputs(self, inputs: Sequence[Input], head: Snapshot | None) -> list[Input]:
-        stored = _sources(self._open(head.segments if head else ()))
+        stored = self._stored_now(head.storage, inputs) if head else set()
         known = {source.file: source for source in stored}
         names = Counter([found.name for found in inputs] + [path for path, _ in known])
         doubtful = [found for found in inputs if names[found.name] > 1]
@@ -76,16 +79,19 @@ class Deduplication:
         message: str,
     ) -> Draft | None:
         """Called again if another writer commits first, who may have added the same files."""
-        old = self._open(head.segments if head else ())
-        stored, converted = _sources(old), _sources(self._open(ours))
+        old, converted = self._known(head.segments if head else ()), _sources(self._known(ours))
+        related = self._related(old, converted | self._skipped)
+        stored = _sources(related)
         standing = {source.file for source in stored if self._stands(source)}
         beaten = {source for source in converted if source.file in standing}
         run = converted | {source for source in self._skipped if source.file in standing}
         gone = replaced(stored, run, transaction.storage.url) if self.replace else set()
-        kept = self._without(transaction, old, gone)
-        unique_ids = UniqueIds(transaction)
-        new = unique_ids.apply(kept, self._without(transaction, ours, beaten))
-        self.segments = self._open([transaction.open(line) for line in new])
+        kept = self._without(transaction, old, related, gone)
+        unique_ids = UniqueIds(transaction, self._lookup)
+        new = unique_ids.apply(kept, self._without(transaction, ours, ours, beaten))
+        self.segments = self._known(map(transaction.open, new))
+        for segment in self.segments:  # Now, as `gc` may take them once they are committed.
+            segment.load_index()
         self._beaten, report = len(beaten), self.report
         self._warnings = self._advice(namesakes(stored, run), run, converted - beaten, gone)
         if unique_ids.copies:
@@ -125,25 +131,45 @@ class Deduplication:
     def _stands(self, source: Source) -> bool:
         return not self.replace or source.settings == self.settings
 
-    def _open(self, segments: Sequence[Segment]) -> list[Segment]:
-        """The same, with each index read once in a run, and now: `gc` may take it after the commit."""
-        opened = [self._opened.setdefault(segment.line, segment) for segment in segments]
-        for segment in opened:
-            segment.load_index()
-        return opened
+    def _stored_now(self, storage: Storage, inputs: Sequence[Input]) -> set[Source]:
+        """Among the sources of the latest revision, all that bear on these inputs."""
+
+        def read(_: object) -> set[Source]:
+            head = Snapshot.latest(storage)
+            return _sources(self._related(self._known(head.segments if head else ()), named))
+
+        named = [
+            found.source("", "", False) if self.replace else Source(found.name, "", "") for found in inputs
+        ]
+        return despite_expiry(storage, read)
+
+    def _related(self, segments: Sequence[Segment], run: Collection[Source]) -> list[Segment]:
+        """Those with a file of one of these names or, for `replace`, from one of these folders."""
+        folders = {source.folder for source in run} if self.replace else ()
+        return self._lookup.holding(segments, [*(source.path for source in run), *folders])
+
+    def _known(self, segments: Iterable[Segment]) -> list[Segment]:
+        """The same segments, so that each index is read once in a run."""
+        return [self._opened.setdefault(segment.line, segment) for segment in segments]
 
     def _without(
-        self, transaction: Transaction, segments: Sequence[Segment], gone: set[Source]
+        self,
+        transaction: Transaction,
+        segments: Sequence[Segment],
+        related: Sequence[Segment],
+        gone: set[Source],
     ) -> list[Segment]:
-        lines = []
-        for segment in segments:
-            key = segment.line, frozenset(gone.intersection(segment.sources) if gone else ())
-            if key[1] and key not in self._rewritten:
-                self._rewritten[key] = rewrite(
-                    transaction, [segment.line], lambda record: None if record.source in gone else record
-                )
-            lines += self._rewritten.get(key, [segment.line])
-        return self._open([transaction.open(line) for line in lines])
+        """`segments` less the episodes from the files `gone`, which only those in `related` can have."""
+        changed = {}
+        for segment in related if gone else ():
+            if dropped := frozenset(gone.intersection(segment.sources)):
+                key = segment.line, dropped
+                if key not in self._rewritten:
+                    self._rewritten[key] = rewrite(
+                        transaction, [segment.line], lambda record: None if record.source in gone else record
+                    )
+                changed[segment.line] = [transaction.open(line) for line in self._rewritten[key]]
+        return self._known(kept for segment in segments for kept in changed.get(segment.line, [segment]))
 
 
 def _about(names: set[str], text: str) -> list[str]:

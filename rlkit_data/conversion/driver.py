@@ -63,7 +63,7 @@ def convert(
     settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}, time_limit), schema)
     storage, report = open_storage(output, storage_options), Report()
     deduplication = Deduplication(settings.fingerprint(), replace, report)
-    head, transaction = Snapshot.latest(storage, indexes=True), Transaction(storage)
+    head, transaction = Snapshot.latest(storage), Transaction(storage)
     chosen = {converter: converters[converter]} if converter else converters
     found = find_inputs(paths, chosen, Path(output), report)
     inputs = deduplication.new_inputs(found, head)

@@ -1,10 +1,11 @@
 """Adding segments to a revision, so that ids stay unique and small segments do not pile up."""
 
-import hashlib
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from rlkit_data.errors import FormatError
+from rlkit_data.store.lookup import Lookup
 from rlkit_data.store.manifest import Commit, SegmentLine
 from rlkit_data.store.record import Record
 from rlkit_data.store.segment import Segment
@@ -65,29 +66,27 @@ class UniqueIds:
         copies: how many got one in the last call.
     """
 
-    def __init__(self, transaction: Transaction) -> None:
-        self.transaction, self.copies = transaction, 0
-        self._ids: dict[SegmentLine, frozenset[str]] = {}  # So that a writer reads each index once.
+    def __init__(self, transaction: Transaction, lookup: Lookup | None = None) -> None:
+        self.transaction, self.lookup, self.copies = transaction, lookup or Lookup(), 0
 
     def apply(self, old: Sequence[Segment], new: Sequence[Segment]) -> list[SegmentLine]:
         """The segments `new`, written again where an id is in `old` or came before."""
-        self._ids = {s.line: self._ids.get(s.line) or frozenset(s.table["id"]) for s in old}
+        holders = self.lookup.holding(old, (episode_id for s in new for episode_id in s.table["id"]))
+        used = {episode_id for segment in holders for episode_id in segment.table["id"]}
         self.copies = 0
-        seen: set[str] = set()
 
         def renamed(record: Record) -> Record:
-            episode_id = record.row["id"]
-            while episode_id in seen or any(episode_id in ids for ids in self._ids.values()):
-                episode_id = hashlib.sha256(f"copy of {episode_id}".encode()).hexdigest()[:32]
-            seen.add(episode_id)
-            self.copies += episode_id != record.row["id"]
-            return replace(record, row={**record.row, "id": episode_id})
+            if record.row["id"] not in used:
+                used.add(record.row["id"])
+                return record
+            self.copies += 1
+            return replace(record, row={**record.row, "id": uuid.uuid4().hex})
 
         lines = []
         for segment in new:
             own = set(segment.table["id"])
-            if len(own) == segment.line.episodes and all(map(own.isdisjoint, (seen, *self._ids.values()))):
-                seen |= own
+            if len(own) == segment.line.episodes and own.isdisjoint(used):
+                used |= own
                 lines.append(segment.line)
             else:
                 lines += rewrite(self.transaction, [segment.line], renamed)

@@ -21,9 +21,9 @@ from rlkit_data import (
 )
 from rlkit_data.errors import DatasetNotFoundError
 from rlkit_data.export import export
-from rlkit_data.store import marks, shards, transaction, verification
+from rlkit_data.store import lookup, marks, shards, transaction, verification
 from rlkit_data.store.storage import LocalStorage
-from tests.episodes import make_episode, write, write_in_a_race
+from tests.episodes import make_episode, write, write_in_a_race, write_pickles
 from tests.running import cli, wait_until
 
 
@@ -164,6 +164,26 @@ def test_a_small_commit_reads_no_large_segment(tmp_path, monkeypatch):
         write(tmp_path, [make_episode(length=200)], segment_bytes=100_000)  # Together they would fill one.
     monkeypatch.setattr(LocalStorage, "read_part", None)
     assert len(write(tmp_path, [make_episode()], segment_bytes=100_000)) == 8
+
+
+def test_adding_to_a_large_dataset_reads_only_the_indexes_that_bear_on_it(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(lookup, "_WORTH_CACHING", 2)
+    source, output = tmp_path / "in", tmp_path / "d"
+    for first in (0, 2, 4, 6):
+        convert(write_pickles(source, 2, first=first), output, workers=1)
+    stranger, stored = write(tmp_path / "other", [make_episode()])[0], load_dataset(output)[2]
+    first, second, *others = (segment.index_file for segment in load_dataset(output)._view.snapshot.segments)
+    read, whole = [], shards.ArrayReader.whole
+    monkeypatch.setattr(
+        shards.ArrayReader, "whole", lambda self, file: read.append(file) or whole(self, file)
+    )
+    write(output, [stranger])
+    read.clear()
+    assert convert(source / "episode_000000.pt", output).skipped == 1
+    assert convert(write_pickles(tmp_path / "new", 1, first=9), output).episodes == 1
+    write(output, [stored])
+    assert {first, second} <= set(read) and not set(others) & set(read)
+    assert load_dataset(output).episodes["episode_id"].n_unique() == 11
 
 
 @pytest.mark.parametrize("fields", [5, 60])
