@@ -42,6 +42,8 @@ class Server:
                 self.quirks.add("was sent a claim")
             if "ignores conditions" in self.quirks:
                 environ.pop("HTTP_IF_NONE_MATCH", None)
+            if "rejects conditions" in self.quirks and "HTTP_IF_NONE_MATCH" in environ:
+                return refuse(start_response, "501 Not Implemented", "NotImplemented")
             if "protects manifests" in self.quirks and method == "DELETE" and "/revisions/" in path:
                 return refuse(start_response, "403 Forbidden", "AccessDenied")
             if "echoes" in self.quirks and "HTTP_IF_NONE_MATCH" in environ:  # As if the client had retried.
@@ -108,11 +110,11 @@ def test_converting_appending_maintaining_and_training(url, tmp_path):
     assert "accuracy" in python("examples/behavior_cloning.py", url, "--epochs", 1)
 
 
-@pytest.mark.parametrize("quirk", ["none", "ignores conditions", "echoes"])
+@pytest.mark.parametrize("quirk", ["none", "ignores conditions", "rejects conditions", "echoes"])
 def test_racing_writers_all_land_once(url, server, quirk):
     server.quirks.add(quirk)
     write_in_a_race(url, 3)
-    assert ("was sent a claim" in server.quirks) == (quirk == "ignores conditions")
+    assert ("was sent a claim" in server.quirks) == ("conditions" in quirk)
     assert sorted(load_dataset(url).episodes["seed"]) == [0, 1, 2]
     assert not open_storage(url).create("revisions/000003.json", b"{}") and not verify(url).damage
 

@@ -44,8 +44,8 @@ class Driver:
         self.turn = contextlib.nullcontext() if self.fs.async_impl else threading.Lock()
 
     @property
-    def protocols(self) -> tuple[str, ...]:
-        return (self.fs.protocol,) if isinstance(self.fs.protocol, str) else tuple(self.fs.protocol)
+    def speaks_s3(self) -> bool:
+        return "s3" in ([self.fs.protocol] if isinstance(self.fs.protocol, str) else self.fs.protocol)
 
     @property
     def renames(self) -> bool:
@@ -60,10 +60,10 @@ class Driver:
             self.fs.makedirs(key.rpartition("/")[0], exist_ok=True)
         self.fs.pipe_file(key, data, mode=mode)
 
-    def put_new(self, key: str, data: bytes) -> bool:
+    def put_new(self, key: str, data: bytes, mode: str) -> bool:
         """False if the file is there. Drivers say so in many ways, so after any error this looks."""
         try:
-            self.put(key, data, mode="create")
+            self.put(key, data, mode)
         except Exception:
             if not self.files(key):
                 raise

@@ -62,22 +62,22 @@ class RemoteStorage(Storage):
     def create(self, path: str, data: bytes) -> bool:
         """By a conditional put where that is atomic, and elsewhere under a claim."""
 
-        def put() -> bool:
-            return self._call(path, lambda driver, key: driver.put_new(key, data), writing=True)
+        def put(mode: str) -> bool:
+            return self._call(path, lambda driver, key: driver.put_new(key, data, mode), writing=True)
 
         def rename(driver: Driver, key: str) -> bool:
             return driver.rename(key, driver.key(path))
 
         if self._puts_atomically:
-            return put()
+            return put("create")
         owner = hashlib.sha256(self._id + data).hexdigest()[:16]
         if self._driver().renames:  # A file that is written in place could be seen, or left, half done.
             while claimed := claim(self, path, data, owner, RENAMED_CLAIM_SECONDS):
                 if self._call(claimed, rename, writing=True):
                     return True
         elif claimed := claim(self, path, data, owner, COPIED_CLAIM_SECONDS):
-            created = put()  # If it fails it may yet land, so the claim stays.
-            self.remove(claimed)
+            created = put("overwrite" if self._driver().speaks_s3 else "create")
+            self.remove(claimed)  # Not after a failed put, which may yet land.
             return created
         return False
 
@@ -110,7 +110,7 @@ class RemoteStorage(Storage):
 
     @cached_property
     def _puts_atomically(self) -> bool:
-        """S3's conditional put is atomic, but some servers that speak S3 ignore the condition."""
+        """S3's conditional put is atomic, but some servers that speak S3 ignore or reject the condition."""
 
         def refuses_to_overwrite(driver: Driver, key: str) -> bool:
             driver.put(key, b"")
@@ -119,12 +119,13 @@ class RemoteStorage(Storage):
             except OSError as error:  # s3fs gives EINVAL for a 412 that does not name the condition.
                 if isinstance(error, FileExistsError) or error.errno == errno.EINVAL:
                     return True
-                raise
+                if error.errno != errno.ENOSYS:
+                    raise
             finally:
                 driver.fs.rm_file(key)
             return False
 
-        return "s3" in self._driver().protocols and self._call(
+        return self._driver().speaks_s3 and self._call(
             f"segments/{uuid.uuid4().hex}.draft", refuses_to_overwrite, writing=True
         )
 
@@ -158,7 +159,7 @@ class RemoteStorage(Storage):
                     raise
                 lasting = isinstance(error, PermissionError | FileNotFoundError | NotImplementedError)
                 if lasting or tries == len(RETRY_PAUSES):
-                    raise (StorageError if tries else RefusedError)(
+                    raise (RefusedError if lasting and not tries else StorageError)(
                         f"{self.url}/{path}: {error}. Check the bucket, credentials and connection, "
                         "then run again; committed revisions are unharmed."
                     ) from error
