@@ -52,9 +52,10 @@ def main() -> None:
     for name, read in (
         ("in order", read_in_order),
         ("at random", read_at_random),
+        ("by column", read_columns),
         ("in batches", read_batches),
     ):
-        seconds = medians([partial(read, path) for path in wide], clock, rounds=3)
+        seconds = medians([partial(read, path) for path in wide], clock, rounds=2)
         small, large = (total / width for total, width in zip(seconds, widths, strict=True))
         what = f"reading one field of 300 episodes {name}, among 20 and among 200"
         row(what, f"{small * 1e3:.1f} ms", f"{large * 1e3:.1f} ms", f"{large / small:.2f}")
@@ -136,6 +137,12 @@ def read_at_random(path: Path) -> None:
     dataset = load_dataset(path)
     for index in np.random.default_rng(0).permutation(len(dataset)):
         dataset[index]
+
+
+def read_columns(path: Path) -> None:
+    dataset = load_dataset(path)
+    for name in dataset.schema.fields:
+        dataset.column(name)
 
 
 def read_batches(path: Path) -> None:

@@ -236,10 +236,14 @@ class Dataset:
 
         return Loader(self._view, self.checksum, items, LoaderOptions(batch_size, **options))
 
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        return nest(self.schema.fields)
+
     def _known(self, names: Collection[str]) -> set[str]:
         names = {names} if isinstance(names, str) else set(names)
-        if unknown := [name for name in names if not self.schema.paths(name)]:
-            known = ", ".join(nest(self.schema.fields))
+        if unknown := [name for name in names if name not in self._fields]:
+            known = ", ".join(self._fields)
             raise RlkitError(f"{self.url} has no field '{unknown[0]}'. Choose from: {known}.")
         return names
 

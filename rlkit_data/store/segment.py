@@ -138,8 +138,9 @@ class Segment:
 
     def episode(self, number: int, names: Collection[str] | None = None) -> Episode:
         """One episode, with all of its fields or those named."""
-        stored = {path: entry for path, entry in self.fields.items() if number not in entry.absent}
-        wanted = [path for path in stored if names is None or root(path) in names]
+        stored, paths = self.fields, self._paths
+        chosen = paths if names is None else sorted(filter(paths.__contains__, names), key=paths.__getitem__)
+        wanted = [path for name in chosen for _, path in paths[name] if number not in stored[path].absent]
         fields = nest({path: self._steps(stored[path], number) for path in wanted})
         if names is None or "dones" in names:
             ends = [self._steps(stored[name], number) for name in ("terminations", "truncations")]
@@ -159,6 +160,14 @@ class Segment:
         start, stop = self.final_offsets[number : number + 2].tolist()
         arrays = self.final_states if stop > start else {}
         return {path: self.reader.rows(array, start, stop) for path, array in arrays.items()}
+
+    @cached_property
+    def _paths(self) -> dict[str, list[tuple[int, str]]]:
+        """Of each field, with their places in the index, so that reading a few costs nothing for the rest."""
+        paths: dict[str, list[tuple[int, str]]] = {}
+        for place, path in enumerate(self.fields):
+            paths.setdefault(root(path), []).append((place, path))
+        return paths
 
     def _steps(self, field: StoredField, number: int) -> Any:
         rows = self.rows(field, number)
