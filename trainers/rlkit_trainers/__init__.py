@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
     from rlkit_trainers.charts.fitted.chart import load_chart
     from rlkit_trainers.collection.collect import collect
-    from rlkit_trainers.config import Config
+    from rlkit_trainers.config import Config, PolicyConfig
     from rlkit_trainers.evaluation.evaluate import evaluate
     from rlkit_trainers.inference.policy import Policy, load_policy, load_world_model
     from rlkit_trainers.runs.run import Run
@@ -20,6 +20,7 @@ __all__ = [
     "Config",
     "Policy",
     "PolicyAlgorithm",
+    "PolicyConfig",
     "Run",
     "collect",
     "evaluate",
@@ -36,7 +37,7 @@ __getattr__, __dir__ = lazy_names(
         "algorithm": ["Algorithm", "PolicyAlgorithm"],
         "charts.fitted.chart": ["load_chart"],
         "collection.collect": ["collect"],
-        "config": ["Config"],
+        "config": ["Config", "PolicyConfig"],
         "evaluation.evaluate": ["evaluate"],
         "inference.policy": ["Policy", "load_policy", "load_world_model"],
         "training.loop": ["fit"],

@@ -63,6 +63,11 @@ class Algorithm(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def history(self) -> int:
+        """Earlier states that come with each state, in batches and in `decide`. `fit` sets this hint."""
+        return self.schema.hints.get("history", 0)
+
     def prepare(self, dataset: Dataset) -> None:
         """Measure the training episodes, such as their scale, once before the first update."""
 
@@ -101,13 +106,14 @@ class PolicyAlgorithm(Algorithm):
         """Logits [B, A] over discrete actions, or the continuous actions themselves.
 
         Column i stands for the action `action_space.start + i`. The caller rules out illegal actions, so
-        `action_masks` matters only to a network that reads it.
+        `action_masks` matters only to a network that reads it. With `history`, states are stacks
+        [B, 1 + history, ...], or plain [B, ...] if the caller knows no past. `StateLayout` takes both.
         """
 
     def decide_after(
         self, previous_states: States, states: States, action_masks: torch.Tensor | None
     ) -> torch.Tensor:
-        """Like `decide`, for a policy that does better when it knows the state before."""
+        """Like `decide`, for a policy without `history` that reads the state before in its own way."""
         return self.decide(states, action_masks)
 
     def decide_from(self, histories: Batch) -> torch.Tensor:

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 
 from rlkit_data.errors import SettingError
 
+MAX_HISTORY = 32
+
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if value not in choices:
@@ -80,3 +82,31 @@ class ThinningConfig(Config):
     """Of an algorithm that learns from `thinned_steps`."""
 
     thin: bool = setting(True, "Thin out repeated states. Without, every step of the log weighs the same.")
+
+
+@dataclass(frozen=True)
+class PolicyConfig(Config):
+    """Adds `history`. An algorithm with these settings gets its states as stacks: see `batches/history`."""
+
+    history: int | None = setting(
+        None,
+        "Earlier states that the policy sees beside the present one.  "
+        "[default: 1 on a grid with an agent, else 0]",
+        high=MAX_HISTORY,
+    )
+    history_dropout: float | None = setting(
+        None,
+        "Share of the logged steps that are learnt without their history, for `act(states)` alone.  "
+        "[default: 0.15 on a grid with an agent, else 0]",
+        high=0.9,
+    )
+
+    def history_for(self, hints: Mapping[str, Any]) -> int:
+        """`history`, or what suits a dataset with these hints.
+
+        A board may hide what the last one showed, such as a bomb about to explode.
+        """
+        return int("agent_channel" in hints) if self.history is None else self.history
+
+    def history_dropout_for(self, hints: Mapping[str, Any]) -> float:
+        return 0.15 * ("agent_channel" in hints) if self.history_dropout is None else self.history_dropout

@@ -1,5 +1,6 @@
 """Behavior cloning: predict the teacher's action from the state."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,23 +20,30 @@ from rlkit_trainers.batches.sampling import (
     sample,
     thinned_steps,
 )
-from rlkit_trainers.config import ThinningConfig, setting
+from rlkit_trainers.config import PolicyConfig, ThinningConfig, setting
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.agent_grid.tokens import MoveEnsemble, MoveTokens
 from rlkit_trainers.networks.encoders import make_encoder
-from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.states import StateLayout, set_history, unstack
 from rlkit_trainers.optimizer import Optimizer
 
 
 @dataclass(frozen=True)
-class BCConfig(ThinningConfig):
+class BCConfig(ThinningConfig, PolicyConfig):
     updates: int = 1800
     learning_rate: float = 4e-3
     weight_decay: float = 0.2
     hidden: int = setting(192, "Width of the hidden layers.", low=2)
     members: int = setting(3, "On a grid with an agent, networks whose logits are averaged.", low=1)
     dropout: float = setting(0.35, "On a grid with an agent, the share of each token to drop.", high=0.9)
-    memory: bool = setting(True, "On a grid with an agent, add a network that sees the previous state too.")
+    memory: bool = setting(True, "--no-memory makes the default --history 0.")
+
+    def history_for(self, hints: Mapping[str, Any]) -> int:
+        return super().history_for(hints) if self.memory else self.history or 0
+
+    def history_dropout_for(self, hints: Mapping[str, Any]) -> float:
+        """None by default on a grid with moves, where the present state alone has networks of its own."""
+        return (self.history_dropout or 0) if "moves" in hints else super().history_dropout_for(hints)
 
 
 class BC(PolicyAlgorithm):
@@ -53,10 +61,13 @@ class BC(PolicyAlgorithm):
         self.network: nn.Module  # Packed states to [members, B, A].
         self.with_memory: nn.Module | None = None
         if discrete and MoveTokens.suits(self.layout, schema):
+            # Runs without the hint have only `memory`.
+            self.schema = set_history(schema, schema.hints.get("history", int(config.memory)))
+            self.layout = StateLayout(set_history(schema, 0))
             ensemble = partial(MoveEnsemble, self.layout, schema, config.hidden // 2, count, config.dropout)
             self.network = ensemble(members=config.members, frames=1)
-            if config.memory:  # A grid may hide what the last one showed, such as a bomb about to explode.
-                self.with_memory = ensemble(members=1, frames=2)
+            if self.history:
+                self.with_memory = ensemble(members=1, frames=1 + self.history)
                 self.objective = "mean_accuracy"
         else:
             self.network = nn.Sequential(
@@ -66,32 +77,22 @@ class BC(PolicyAlgorithm):
 
     def prepare(self, dataset: Dataset) -> None:
         batches = sample(dataset, imitation.FIELDS, self.device)
-        self.layout.measure(self.layout.pack(batch["states"]) for batch in batches)
+        self.layout.measure(self._pack(batch["states"]) for batch in batches)
         if isinstance(self.actions, ContinuousActions):
             self.actions.measure(torch.cat([batch["teacher_actions"][known(batch)] for batch in batches]))
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
-        size, frames = self.config.batch_size, 2 if self.with_memory else None
-        return thinned_steps(
-            dataset,
-            imitation.FIELDS,
-            size,
-            seed,
-            self.device,
-            self.config.thin,
-            keep="all",
-            frame_stack=frames,
-        )
+        size, thin = self.config.batch_size, self.config.thin
+        return thinned_steps(dataset, imitation.FIELDS, size, seed, self.device, thin, keep="all")
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
-        previous, states = batch["states"].unbind(dim=1) if self.with_memory else (None, batch["states"])
-        outputs = self.network(self.layout.pack(states))
+        outputs = self.network(self._pack(batch["states"]))
         if isinstance(self.actions, DiscreteActions):
             labels = imitation.teacher_labels(batch, self.actions)
             loss = labels.mean(labels.cross_entropy(outputs)).mean()
             scalars = {"accuracy": labels.mean(labels.hits(outputs.mean(dim=0))), "loss": loss.detach()}
-            if previous is not None:
-                loss = loss + labels.mean(labels.cross_entropy(self.decide_after(previous, states, None)))
+            if self.with_memory:
+                loss = loss + labels.mean(labels.cross_entropy(self.decide(batch["states"], None)))
         else:
             errors = (outputs[0] - self.actions.features(batch["teacher_actions"]))[known(batch)].square()
             loss = mean_or_zero(errors)
@@ -100,17 +101,11 @@ class BC(PolicyAlgorithm):
         return scalars
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
+        frames = self._frames(states)
+        if self.with_memory and frames[-1] is not states:
+            return self.with_memory(torch.cat([self.layout.pack(frame) for frame in frames[::-1]], dim=1))[0]
         outputs = self.network(self.layout.pack(states)).mean(dim=0)
         return outputs if isinstance(self.actions, DiscreteActions) else self.actions.actions(outputs)
-
-    def decide_after(
-        self, previous_states: States, states: States, action_masks: torch.Tensor | None
-    ) -> torch.Tensor:
-        if self.with_memory is None:
-            return self.decide(states, action_masks)
-        return self.with_memory(
-            torch.cat([self.layout.pack(states), self.layout.pack(previous_states)], dim=1)
-        )[0]
 
     def assess(self, dataset: Dataset) -> dict[str, float]:
         report = self.report(dataset)
@@ -128,12 +123,18 @@ class BC(PolicyAlgorithm):
         if self.with_memory is None:
             return imitation.agreement(self.decide, self.actions, dataset, self.device).report()
 
-        def with_and_without(frames: Any, _: Any) -> torch.Tensor:
-            previous, states = frames.unbind(dim=1)
-            return torch.stack([self.decide_after(previous, states, None), self.decide(states, None)])
+        def with_and_without(stacks: States, _: Any) -> torch.Tensor:
+            return torch.stack([self.decide(stacks, None), self.decide(self._frames(stacks)[-1], None)])
 
-        agreement = imitation.agreement(with_and_without, self.actions, dataset, self.device, frame_stack=2)
+        agreement = imitation.agreement(with_and_without, self.actions, dataset, self.device)
         return agreement.report() | {"accuracy_with_previous_state": agreement.accuracies[0]}
+
+    def _frames(self, states: States) -> list[States]:
+        return unstack(states, self.layout.shapes, 1 + self.history)
+
+    def _pack(self, states: States) -> torch.Tensor:
+        """What `network` reads: only the present state, if another network reads the history."""
+        return self.layout.pack(self._frames(states)[-1] if self.with_memory else states)
 
     def _continuous_report(self, actions: ContinuousActions, dataset: Dataset) -> dict[str, Any]:
         predicted, advised = [], []

@@ -14,6 +14,7 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation, world_model
 from rlkit_trainers.algorithms.world_model import WorldModelConfig, WorldModelLearner
+from rlkit_trainers.batches.history import each_part, with_history
 from rlkit_trainers.batches.replay_buffer import ReplayBuffer
 from rlkit_trainers.batches.sampling import distinct_steps, known, mean_or_zero, sample, select, thinned_steps
 from rlkit_trainers.config import setting
@@ -21,7 +22,7 @@ from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
 from rlkit_trainers.networks.recursive import RecursionConfig, RecursiveCore
 from rlkit_trainers.networks.standardiser import Scale
-from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.states import StateLayout, set_history, unstack
 from rlkit_trainers.optimizer import Optimizer, follow
 from rlkit_trainers.runs.run import Run
 
@@ -64,19 +65,6 @@ class VisitedPairs(ReplayBuffer):
         super().add(select({name: batch[name] for name in REMEMBERED if name in batch}, known(batch)))
 
 
-def plan(model: WorldModelLearner, visited: VisitedPairs, steps: int, batch_size: int) -> Iterator[Batch]:
-    """`steps` simulated transitions, in batches. `terminations` is a probability in them."""
-    for start in range(0, steps if len(visited) else 0, batch_size):
-        pairs = visited.draw(min(batch_size, steps - start), model.device)
-        with torch.no_grad():
-            predicted = model.predict(model.layout.pack(pairs["states"]), pairs["actions"])
-        yield pairs | {
-            "next_states": model.layout.unpack(model.layout.snap(predicted.next_states)),
-            "rewards": predicted.rewards,
-            "terminations": predicted.termination_logits.sigmoid(),
-        }
-
-
 class Dyna(PolicyAlgorithm):
     """Dyna-Q: of the actions that a recursive imitator finds plausible, take the one of the highest Q.
 
@@ -98,7 +86,7 @@ class Dyna(PolicyAlgorithm):
         self.critic = make_encoder(self.layout, schema, 2 * config.width, self.actions.count)
         self.target = make_encoder(self.layout, schema, 2 * config.width, self.actions.count)
         self.target.requires_grad_(False).load_state_dict(self.critic.state_dict())
-        self.model = WorldModelLearner(WorldModelConfig(), schema)
+        self.model = WorldModelLearner(WorldModelConfig(), set_history(schema, 0))
         self.visited = VisitedPairs(config.buffer_size)
         self.policy_optimizer = Optimizer([*self.core.parameters(), *self.policy_head.parameters()], config)
         self.critic_optimizer = Optimizer(
@@ -111,7 +99,7 @@ class Dyna(PolicyAlgorithm):
         self.layout.measure(self.layout.pack(batch["states"]) for batch in batches)
         self.returns.measure(batch["returns_to_go"] for batch in batches)
         if self.config.world_model is None:
-            self.model.prepare(dataset)
+            self.model.prepare(with_history(dataset, 0))
         else:
             Run(self.config.world_model).load_weights(self.model)
 
@@ -122,9 +110,10 @@ class Dyna(PolicyAlgorithm):
         config, scalars = self.config, {}
         if config.world_model is None:
             share = slice(self.model.config.batch_size if self.layout.is_grid else None)  # Grids are costly.
-            scalars["model_loss"] = self.model.update(select(batch, share))["loss"]
+            present = {name: self._frames(batch[name])[-1] for name in ("states", "next_states")}
+            scalars["model_loss"] = self.model.update(select(batch | present, share))["loss"]
         self.visited.add(batch)
-        simulated = plan(self.model, self.visited, config.planning_steps, config.batch_size)
+        simulated = self._plan()
         mixed = [
             (config.real_weight, batch),
             *((config.simulated_weight, rows) for rows in islice(simulated, 1)),
@@ -143,7 +132,7 @@ class Dyna(PolicyAlgorithm):
         logits = self._logits(packed)
         if self.config.recipe == "reference":
             return logits
-        q = self._search(packed, self.lookahead)
+        q = self._search(states, self.lookahead)
         scores = (q - q.amax(dim=1, keepdim=True)) / self.returns.spread / TEMPERATURE
         off_log = scores.amin(dim=1, keepdim=True) - OFF_LOG_PENALTY + logits.log_softmax(dim=1)
         return torch.where(self._supported(logits, action_masks), scores, off_log)
@@ -151,7 +140,7 @@ class Dyna(PolicyAlgorithm):
     def values(self, states: States) -> torch.Tensor:
         self._require_q("has no values")
         packed = self.layout.pack(states)
-        return self._best(packed, self._search(packed, self.lookahead), None)
+        return self._best(packed, self._search(states, self.lookahead), None)
 
     def look_ahead(self, steps: int) -> None:
         self._require_q("has no values to look ahead to")
@@ -175,6 +164,27 @@ class Dyna(PolicyAlgorithm):
             ]
             report["td_error"] = mean_or_zero(torch.cat(errors)).item() if errors else 0.0
         return report
+
+    def _frames(self, states: States) -> list[States]:
+        return unstack(states, self.layout.shapes, self.layout.frames) if self.history else [states]
+
+    def _plan(self) -> Iterator[Batch]:
+        """A round's simulated transitions, in batches."""
+        steps, size = self.config.planning_steps, self.config.batch_size
+        for start in range(0, steps if len(self.visited) else 0, size):
+            pairs = self.visited.draw(min(size, steps - start), self.device)
+            yield pairs | self._simulate(pairs["states"], pairs["actions"])
+
+    @torch.no_grad()
+    def _simulate(self, states: States, actions: torch.Tensor) -> Batch:
+        """What the model expects to follow. `terminations` is a probability."""
+        layout, frames = self.model.layout, self._frames(states)
+        predicted = self.model.predict(layout.pack(frames[-1]), actions)
+        following = layout.unpack(layout.snap(predicted.next_states))
+        if self.history:
+            following = each_part(lambda *parts: torch.stack(parts, dim=1), *frames[1:], following)
+        ends = predicted.termination_logits.sigmoid()
+        return {"next_states": following, "rewards": predicted.rewards, "terminations": ends}
 
     def _imitation_loss(self, batch: Batch) -> torch.Tensor:
         latents, weights = self.core.supervised(self.layout.pack(batch["states"]))
@@ -203,16 +213,17 @@ class Dyna(PolicyAlgorithm):
             regret = (self._best(states, q, batch.get("action_masks")) - taken).clamp(min=0)
         return self.returns.error(taken, backup - self.config.gap * regret)[known(batch)]
 
-    def _search(self, packed: torch.Tensor, depth: int) -> torch.Tensor:
+    def _search(self, states: States, depth: int) -> torch.Tensor:
         """Q, [B, A]. Above depth 0 it comes from trying each action in the model."""
+        packed = self.layout.pack(states)
         if depth == 0:
             return self.returns(self.critic(packed))
         columns = []
         for index in torch.arange(self.actions.count, device=self.device):
-            imagined = self.model.predict(packed, self.actions.actions(index.expand(len(packed))))
-            following = self.model.layout.snap(imagined.next_states)
-            ahead = self._best(following, self._search(following, depth - 1), None)
-            columns.append(self._backup(imagined.rewards, imagined.termination_logits.sigmoid(), ahead))
+            step = self._simulate(states, self.actions.actions(index.expand(len(packed))))
+            following = step["next_states"]
+            ahead = self._best(self.layout.pack(following), self._search(following, depth - 1), None)
+            columns.append(self._backup(step["rewards"], step["terminations"], ahead))
         return torch.stack(columns, dim=1)
 
     def _backup(self, rewards: torch.Tensor, terminations: torch.Tensor, ahead: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Cross-entropy on the teacher's actions, and the accuracy that goes with it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
@@ -88,11 +88,10 @@ def agreement(
     actions: DiscreteActions,
     dataset: Dataset,
     device: torch.device,
-    **options: Any,
 ) -> Agreement:
     """Compare `logits(states, action_masks)`, [K, B, A] or [B, A], with the teacher on distinct states."""
     hits, losses, advised = [], [], []
-    for batch in distinct_steps(dataset, FIELDS, device, **options):
+    for batch in distinct_steps(dataset, FIELDS, device):
         labels = teacher_labels(batch, actions)
         predicted = logits(batch["states"], labels.action_masks)
         predicted = predicted if predicted.ndim == 3 else predicted[None]

@@ -20,7 +20,7 @@ from rlkit_trainers.batches.sampling import (
     select,
     thinned_steps,
 )
-from rlkit_trainers.config import ThinningConfig, setting
+from rlkit_trainers.config import PolicyConfig, ThinningConfig, setting
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.encoders import make_encoder, mlp
 from rlkit_trainers.networks.standardiser import Scale
@@ -31,7 +31,7 @@ FIELDS = (*imitation.FIELDS, "actions", "rewards", "returns_to_go")
 
 
 @dataclass(frozen=True)
-class UnrollConfig(ThinningConfig):
+class UnrollConfig(ThinningConfig, PolicyConfig):
     updates: int = 2000
     hidden: int = setting(128, "Size of the latent state.", low=2)
     length: int = setting(6, "Steps in a sequence.", low=1)

@@ -45,7 +45,7 @@ class Repeats:
         self._starts = lengths.cumsum() - lengths
         digests = np.empty((2, dataset.num_steps), np.uint64)
         with progress_bar(dataset.num_steps, "finding repeated states", "step") as bar:
-            for batch in scan(dataset, ["states", "teacher_actions"]):
+            for batch in scan(dataset, ["states", "teacher_actions"], frame_stack=None):
                 digests[:, self.positions(batch)] = (
                     _digests(batch["states"]),
                     _digests(batch["teacher_actions"]),

@@ -57,13 +57,14 @@ def estimate_value(policy: Policy, dataset: Dataset, gamma: float) -> dict[str, 
     chosen = "proposed_actions" if "proposed_actions" in dataset.schema.fields else "actions"
     fields = ["states", chosen, "rewards", "action_masks", PROBABILITIES]
     with progress_bar(dataset.num_steps, "importance sampling", "step") as bar:
-        for batch in scan(dataset, fields, frame_stack=2) if len(dataset) else ():
+        for batch in scan(dataset, fields, frame_stack=1 + max(policy.history, 1)) if len(dataset) else ():
             logged, frames = batch[PROBABILITIES].astype(float), {"": batch["states"]}
             if (wrong := ~((logged > 0) & (logged <= 1 + 1e-6))).any():
                 raise UnsuitableError(
                     f"field '{PROBABILITIES}' holds {logged[wrong][0]}. Store values above 0 and up to 1."
                 )
-            previous, states = (select(frames, (slice(None), frame))[""] for frame in range(2))
+            before = slice(-1) if policy.history else 0
+            previous, states = (select(frames, (slice(None), frame))[""] for frame in (before, -1))
             actions = policy.act(states, batch.get("action_masks"), previous)
             agrees = (actions == batch[chosen]).reshape(len(actions), -1).all(axis=1)
             np.add.at(log_weights, batch["episode"], np.where(agrees, -np.log(logged), -np.inf))

@@ -9,6 +9,7 @@ from rlkit_data import Dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Box
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
+from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.evaluation.off_policy import PROBABILITIES, estimate_value
@@ -28,7 +29,8 @@ def assess_run(
     dataset, split = held_out(run, algorithm, dataset)
     try:
         with torch.no_grad():
-            report = algorithm.report(dataset) | _battle_breakdown(algorithm, dataset)
+            report = algorithm.report(with_history(dataset, algorithm.history))
+            report |= _battle_breakdown(algorithm, dataset)
             report |= _importance_sampling(algorithm, dataset, gamma)
     except UnsuitableError as error:
         raise UnsuitableError(f"{dataset.url} does not suit {run.path}: {error}") from None
@@ -36,7 +38,7 @@ def assess_run(
 
 
 def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -> dict[str, Any]:
-    """For a discrete policy that reads no history, on a log that knows its own probabilities."""
+    """For a discrete policy that reads no earlier actions, on a log that knows its own probabilities."""
     if (
         not isinstance(algorithm, PolicyAlgorithm)
         or algorithm.context

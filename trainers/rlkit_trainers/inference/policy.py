@@ -16,7 +16,7 @@ from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.batches.sampling import select, to_tensors
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.networks.actions import DiscreteActions, check_actions
-from rlkit_trainers.play.history import History, with_present
+from rlkit_trainers.play.history import History, stack_histories, stack_previous, with_present
 from rlkit_trainers.runs.run import Run
 
 if TYPE_CHECKING:
@@ -42,8 +42,12 @@ class Policy:
     ) -> np.ndarray:
         """The greedy action for each state, never one that `action_masks` [B, A] rules out.
 
-        `previous_states` are those of the step before, or at an episode's start, `states` again. A policy
-        without memory ignores them, and `histories`: for each state, its episode so far.
+        A policy with `history` does better if it is told the past, in one of two ways. Others ignore both.
+
+        Args:
+            previous_states: those of the step before [B, ...], or of several, oldest first [B, k, ...]. At an
+                episode's start, `states` again.
+            histories: for each state, its episode so far, as `new_history` keeps it.
         """
         if self._discrete is None and action_masks is None:
             return self._decide(states, None, previous_states, histories)
@@ -70,18 +74,29 @@ class Policy:
         actions = DiscreteActions(self._algorithm.schema)
         return actions.actions(torch.arange(actions.count)).numpy()
 
+    @property
+    def history(self) -> int:
+        """Earlier states that the policy reads beside the present one."""
+        return self._algorithm.history
+
     def new_history(self) -> History:
         """For one episode. `add` each step to it, and pass it to `act`."""
-        return History((self._algorithm.context or 1) - 1)
+        return History(self.history or (self._algorithm.context or 1) - 1)
 
-    def values(self, states: Any) -> np.ndarray:
+    def values(
+        self, states: Any, previous_states: Any = None, histories: Sequence[History] | None = None
+    ) -> np.ndarray:
         """[B], the discounted return that the run expects from each state."""
+        states = self._with_past(states, previous_states, histories)
         return _apply(self._algorithm, self._algorithm.values, states=states)
 
-    def unroll(self, states: Any, steps: int) -> np.ndarray:
+    def unroll(
+        self, states: Any, steps: int, previous_states: Any = None, histories: Sequence[History] | None = None
+    ) -> np.ndarray:
         """[B, steps], the greedy actions of an `unroll` run that sees nothing after the first state."""
         if steps < 1:
             raise UnsuitableError(f"steps is {steps}. Unroll for at least one step.")
+        states = self._with_past(states, previous_states, histories)
         return _apply(self._algorithm, lambda states: self._algorithm.unroll(states, steps), states=states)
 
     def own_player(self) -> "Player | None":
@@ -115,6 +130,14 @@ class Policy:
         logits = torch.from_numpy(self._decide(states, masks, *past))
         return logits.masked_fill(torch.from_numpy(~masks), -torch.inf)
 
+    def _with_past(self, states: Any, previous_states: Any, histories: Sequence[History] | None) -> Any:
+        """Stacks, if the policy has a history and some of the past is given. Otherwise `states`."""
+        if self.history and histories is not None:
+            return stack_histories(histories, states, self.history)
+        if self.history and previous_states is not None:
+            return stack_previous(previous_states, states, self.history)
+        return states
+
     def _decide(
         self, states: Any, action_masks: np.ndarray | None, previous_states: Any = None, histories: Any = None
     ) -> np.ndarray:
@@ -122,6 +145,8 @@ class Policy:
         if histories is not None and algorithm.context:
             batch = with_present(histories, states, algorithm.schema.fields["actions"], algorithm.context)
             return _apply(algorithm, algorithm.decide_from, histories=batch)
+        if self.history:
+            states, previous_states = self._with_past(states, previous_states, histories), None
         given = {"states": states, "action_masks": action_masks, "previous_states": previous_states}
         decide: Any = algorithm.decide if previous_states is None else algorithm.decide_after
         arrays = {name: values for name, values in given.items() if values is not None}

@@ -8,7 +8,7 @@ from torch import nn
 
 from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
-from rlkit_trainers.config import ThinningConfig, setting
+from rlkit_trainers.config import PolicyConfig, ThinningConfig, setting
 from rlkit_trainers.networks.encoders import make_tokens
 from rlkit_trainers.networks.states import StateLayout
 
@@ -16,7 +16,7 @@ HEADS = 4
 
 
 @dataclass(frozen=True)
-class RecursionConfig(ThinningConfig):
+class RecursionConfig(ThinningConfig, PolicyConfig):
     learning_rate: float = 3e-3
     width: int = setting(64, f"Numbers in a token; a multiple of {HEADS}.", low=HEADS)
     n_latent: int = setting(2, "Refinements of z in a latent recursion.", low=1)

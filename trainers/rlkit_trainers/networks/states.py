@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -23,8 +25,13 @@ class StateLayout(Standardiser):
     An array of two or three axes is a grid. A single integer with the hint `state_range` is a token, and
     becomes one-hot. Anything else, a dict too, is flattened into a vector.
 
+    With the hint `history`, the earlier states follow the present one, the latest first: as more channels of
+    a grid, or more features of a vector. A vector's come as differences, or a slow change would be lost
+    beside the spread of the states themselves.
+
     Attributes:
-        shape: of one packed state.
+        frames: states in a stack, which is 1 + history.
+        shape: of one packed stack.
     """
 
     quantum: torch.Tensor
@@ -39,7 +46,9 @@ class StateLayout(Standardiser):
         self.tokens = range(*schema.hints["state_range"]) if "state_range" in schema.hints else None
         self.channels_last = has_channels_last(shape)
         size = len(self.tokens) if self.tokens else sum(map(math.prod, self.shapes.values()))
-        self.shape = grid_shape(shape) or (size,)
+        self.frames = 1 + schema.hints.get("history", 0)
+        self._frame_shape = grid_shape(shape) or (size,)
+        self.shape = (self.frames * self._frame_shape[0], *self._frame_shape[1:])
         per_channel = (self.shape[0], 1, 1) if self.is_grid else self.shape
         super().__init__(*per_channel)
         self.register_buffer("quantum", torch.zeros(per_channel))
@@ -50,14 +59,22 @@ class StateLayout(Standardiser):
         return len(self.shape) == 3
 
     def pack(self, states: States) -> torch.Tensor:
-        """[B, *shape] float32, in the states' own units."""
+        """[B, *shape] float32, in the states' own units. Takes states or stacks."""
+        if self.frames == 1:
+            return self._pack_frame(states)
+        frames = [self._pack_frame(frame) for frame in unstack(states, self.shapes, self.frames)[::-1]]
+        if not self.is_grid and not self.tokens:
+            frames[1:] = [later - earlier for later, earlier in pairwise(frames)]
+        return torch.cat(frames, dim=1)
+
+    def _pack_frame(self, states: States) -> torch.Tensor:
         parts = check_shapes(states, self.shapes)
         if self.tokens:
             index = (parts["states"].long().flatten() - self.tokens.start).clamp(0, len(self.tokens) - 1)
             return nn.functional.one_hot(index, len(self.tokens)).float()
         if self.is_grid:
             grid = parts["states"].movedim(-1, 1) if self.channels_last else parts["states"]
-            return grid.float().reshape(-1, *self.shape)
+            return grid.float().reshape(-1, *self._frame_shape)
         rows = [
             parts[path].float().reshape(len(parts[path]), math.prod(self.shapes[path]))
             for path in self.shapes
@@ -65,7 +82,7 @@ class StateLayout(Standardiser):
         return torch.cat(rows, dim=1)
 
     def unpack(self, packed: torch.Tensor) -> Any:
-        """The inverse of `pack`, as floats. Of a mixture of tokens, the likeliest."""
+        """The inverse of `pack` without history, as floats. Of a mixture of tokens, the likeliest."""
         if self.tokens:
             packed = packed.argmax(dim=1, keepdim=True).float() + self.tokens.start
         flat = (packed.movedim(1, -1) if self.channels_last else packed).flatten(1)
@@ -111,6 +128,19 @@ class Apply(nn.Module):
     def __init__(self, method: Callable[[Any], torch.Tensor]) -> None:
         super().__init__()
         self.forward = method
+
+
+def set_history(schema: Schema, history: int) -> Schema:
+    """The schema for networks that see `history` earlier states."""
+    return replace(schema, hints={**schema.hints, "history": history})
+
+
+def unstack(states: States, shapes: Mapping[str, tuple[int, ...]], frames: int) -> list[States]:
+    """Each of the `frames` batches of states in a batch of stacks, oldest first. Plain states repeat."""
+    parts = flatten({"states": states})
+    if any(part.shape[1:] != (frames, *shapes.get(path, ())) for path, part in parts.items()):
+        return [states] * frames
+    return [nest({path: part[:, i] for path, part in parts.items()})["states"] for i in range(frames)]
 
 
 def check_shapes(states: States, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, torch.Tensor]:

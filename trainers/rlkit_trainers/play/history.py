@@ -28,6 +28,49 @@ class History:
         self.total_reward += float(reward)
 
 
+def stack_histories(histories: Sequence[History], states: Any, history: int) -> Any:
+    """[B, 1 + history, ...]: each row of `states` after the latest states of its episode."""
+    _check_count(histories, states)
+    stacks = {}
+    for path, rows in flatten({"states": states}).items():
+        stacks[path] = np.repeat(np.asarray(rows)[:, None], 1 + history, axis=1)
+        for stack, episode in zip(stacks[path], histories, strict=True):
+            if past := [step.get(path) for step in episode.recent][-history:]:
+                stack[:-1] = _padded(path, np.array(past)[None], stack.shape[1:], history)[0]
+    return nest(stacks)["states"]
+
+
+def stack_previous(previous_states: Any, states: Any, history: int) -> Any:
+    """[B, 1 + history, ...], from the states before: one each [B, ...], or k, oldest first [B, k, ...]."""
+    before, stacks = flatten({"states": previous_states}), {}
+    for path, rows in flatten({"states": states}).items():
+        present, past = np.asarray(rows), np.asarray(before.get(path))
+        if present.ndim == 0 or past.shape[:1] != present.shape[:1]:
+            raise UnsuitableError(
+                f"previous_states has the shape {list(past.shape)}, and {path} {list(present.shape)}. "
+                "Give both with the same leading batch axis."
+            )
+        past = past[:, None] if past.ndim == present.ndim else past
+        past = past if past.shape[1] else present[:, None]
+        stacks[path] = np.hstack([_padded(path, past, present.shape[1:], history), present[:, None]])
+    return nest(stacks)["states"]
+
+
+def _padded(path: str, past: np.ndarray, shape: tuple[int, ...], history: int) -> np.ndarray:
+    """The last `history` of `past` [B, k, *shape], with its oldest repeated if it has fewer."""
+    if past.shape[2:] != shape:
+        raise UnsuitableError(
+            f"The earlier {path} have the shape {list(past.shape[2:])}, but the present ones {list(shape)}. "
+            "Give states of one kind."
+        )
+    return past[:, np.arange(past.shape[1] - history, past.shape[1]).clip(min=0)]
+
+
+def _check_count(histories: Sequence[History], states: Any) -> None:
+    if {np.shape(rows)[:1] for rows in flatten({"states": states}).values()} != {(len(histories),)}:
+        raise UnsuitableError(f"There are {len(histories)} histories. Give one for each state of the batch.")
+
+
 def with_present(
     histories: Sequence[History], states: Any, actions: FieldSpec, length: int
 ) -> dict[str, Any]:
@@ -35,9 +78,7 @@ def with_present(
 
     `earned` is the sum of the rewards before each step. The present step's action is still zero.
     """
-    sizes = {np.shape(rows)[:1] for rows in flatten({"states": states}).values()}
-    if sizes != {(len(histories),)}:
-        raise UnsuitableError(f"There are {len(histories)} histories. Give one for each state of the batch.")
+    _check_count(histories, states)
     present = {
         "states": states,
         "actions": np.zeros((len(histories), *actions.shape), actions.dtype),

@@ -15,6 +15,7 @@ from rlkit_data.progress import progress_bar
 from rlkit_schemas.fields import flatten
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Algorithm, Batch
+from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.runs.curves import draw_curves
 from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run
@@ -57,6 +58,7 @@ def fit(
             train, valid = spec.split()
             earlier = run if resuming else None if init is None else Run(init)
             learner = spec.algorithm(spec.config, spec.schema(earlier)).to(where)
+            train, valid = (with_history(part, learner.history) for part in (train, valid))
             training = Training(learner, OfflineSource(learner, train, valid, spec.seed), spec.seed, run)
             if resuming:
                 training.resume()

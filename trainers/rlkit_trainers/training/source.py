@@ -8,6 +8,8 @@ from typing import Any
 from rlkit_data import Dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm, Batch
+from rlkit_trainers.batches.history import forget
+from rlkit_trainers.config import PolicyConfig
 from rlkit_trainers.runs.run import Run
 
 MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config.updates`.
@@ -74,9 +76,13 @@ class OfflineSource(TrainingSource):
         epochs = config.epochs or min(max(round(config.updates / epoch), MIN_EPOCHS), MAX_EPOCHS)
         self.total, self.validate_every = epochs * epoch, math.ceil(epochs / MAX_VALIDATIONS) * epoch
         self.objective, self.maximise = algorithm.objective, algorithm.maximise
+        self._seed, self._dropout = seed, 0.0
+        if isinstance(config, PolicyConfig) and algorithm.history:
+            self._dropout = config.history_dropout_for(algorithm.schema.hints)
 
     def __iter__(self) -> Iterator[Batch]:
-        return iter(self._batches)
+        for batch in self._batches:
+            yield forget(batch, self._dropout, self._seed) if self._dropout else batch
 
     def position(self, updates: int) -> int:
         return updates

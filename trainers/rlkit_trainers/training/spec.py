@@ -15,7 +15,8 @@ from rlkit_schemas import Schema
 from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.batches.sampling import scan
-from rlkit_trainers.config import Config
+from rlkit_trainers.config import Config, PolicyConfig
+from rlkit_trainers.networks.states import set_history
 from rlkit_trainers.registry import find_algorithm
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.training.split import split_episodes
@@ -47,12 +48,15 @@ class RunSpec:
         return train, valid
 
     def schema(self, earlier: Run | None) -> Schema:
-        """The dataset's. If its states are single integers, the hint `state_range` marks them as tokens.
+        """The dataset's, with the hint `history`, and `state_range` if its states are tokens.
 
         Hints shape the network, so they are those of the run whose weights it starts from, if any.
         """
         if earlier is not None:
-            return replace(self.dataset.schema, hints=earlier.description["schema"]["hints"])
+            return replace(self.dataset.schema, hints=inherit_hints(earlier, self.config))
+        return choose_history(self._with_state_range(), self.config)
+
+    def _with_state_range(self) -> Schema:
         schema, states = self.dataset.schema, self.dataset.schema.fields.get("states")
         if states is None or states.shape not in ((), (1,)) or not states.dtype.startswith(("int", "uint")):
             return schema
@@ -114,6 +118,29 @@ def settle(
     for name in settings.keys() - EXTENSIBLE:
         check_same(earlier, name, getattr(before, name), getattr(config, name))
     return config, stored["seed"]
+
+
+def choose_history(schema: Schema, config: Config) -> Schema:
+    """`schema` with the hint `history`, by which all networks and batches go."""
+    if not isinstance(config, PolicyConfig):
+        return set_history(schema, 0) if "history" in schema.hints else schema
+    history = config.history_for(schema.hints)
+    if history and config.history is None:
+        logger.warning("The policy also sees the state before each one. Choose otherwise with --history.")
+    return set_history(schema, history)
+
+
+def inherit_hints(earlier: Run, config: Config) -> dict[str, Any]:
+    """The hints of a run to go on from, if `config` asks for no other history."""
+    hints = earlier.description["schema"]["hints"]
+    if isinstance(config, PolicyConfig) and config.history is not None:
+        stored = hints.get("history", 0)
+        if config.history_for(hints) != stored:
+            raise SettingError(
+                f"history is {config.history}, but the network of {earlier.path} was built for {stored}. "
+                "Leave --history out, or start without --init."
+            )
+    return hints
 
 
 def describe(algorithm: Algorithm, seed: int, **source: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from d3rlpy.base import LearnableConfig
 
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import Config, PolicyConfig, setting
 
 SHORT_RUNS = {
     "tau": 0.05,
@@ -28,7 +28,7 @@ _UNUSED = ("compile_graph", "warmup_tokens", "final_tokens")  # The schedule is 
 
 
 @dataclass(frozen=True)
-class LearnerConfig(Config):
+class LearnerConfig(PolicyConfig):
     hidden: int = setting(128, "Width of the hidden layers.", low=2)
 
 

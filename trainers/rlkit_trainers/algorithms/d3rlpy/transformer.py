@@ -1,5 +1,6 @@
 """d3rlpy's Decision Transformer (Chen et al., arXiv:2106.01345): acting to reach a given return."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,6 +34,11 @@ class TransformerConfig(LearnerConfig):
     target_return: float | None = setting(
         None, "The return to ask for. By default the 90th percentile of the logged ones.", low=-np.inf
     )
+    history: int | None = setting(None, "Earlier steps that it reads: sets --context-size to one more.")
+
+    def history_for(self, hints: Mapping[str, Any]) -> int:
+        """It reads whole steps, so its states come in no stacks."""
+        return 0
 
 
 class Transformer(Learner):
@@ -49,7 +55,7 @@ class Transformer(Learner):
             raise SettingError(
                 f"hidden is {config.hidden}. Give a multiple of num_heads, {self.d3rlpy_config.num_heads}."
             )
-        self.context = config.context_size
+        self.context = config.context_size if config.history is None else 1 + config.history
         self.register_buffer("target_return", torch.zeros(()))
         self.register_buffer("return_unit", torch.ones(()))
 
