@@ -2,6 +2,8 @@ import polars as pl
 import pytest
 from PIL import Image
 
+from rlkit_data import RlkitError
+from rlkit_trainers import charts
 from tests.running import cli, cli_json
 
 SMALL = ["--arl0", 25, "--trees", 10, "--variables", 3, "--windows", "3,10,17", "--workers", 1]
@@ -9,11 +11,11 @@ SMALL = ["--arl0", 25, "--trees", 10, "--variables", 3, "--windows", "3,10,17", 
 
 def test_one_command_does_every_step_and_a_second_reuses_them(tmp_path):
     command = ["chart", "study", "--quick", "-o", tmp_path / "study", *SMALL, "--learner", "lightgbm"]
-    charts = [row["chart"] for row in cli_json(*command)["charts"]]
-    assert charts == ["window 3", "window 10", "window 17", "any window", "MEWMA", "T2", "lightgbm"]
+    names = [row["chart"] for row in cli_json(*command)["charts"]]
+    assert names == ["window 3", "window 10", "window 17", "any window", "MEWMA", "T2", "lightgbm"]
     results = tmp_path / "study" / "results"
     arl1 = pl.read_csv(results / "arl1.csv")
-    assert len(arl1) == (2 * 8 + 3) * 2 * len(charts)
+    assert len(arl1) == (2 * 8 + 3) * 2 * len(names)
     assert set(arl1["runs"] + arl1["dropped"]) == {10}
     assert arl1.filter(fault="II", size=9, state="zero", chart="window 17")["arl"].item() == 17
     shares = pl.read_csv(results / "choices.csv").filter(pl.col("rows_since_fault") > -40)
@@ -57,3 +59,21 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path, command):
 def test_a_wrong_setting_stops_a_study_before_it_starts(tmp_path, flags):
     assert "Error" in cli("chart", "study", "-o", tmp_path / "study", *flags, status=1).stderr
     assert not (tmp_path / "study").exists()
+
+
+class Warm(charts.Process):
+    def rows(self, runs, steps, random, change=None):
+        return super().rows(runs, steps, random, change) + 100
+
+
+def test_a_process_of_the_users_own_is_never_taken_for_ours(tmp_path):
+    folder, design = tmp_path / "limits", charts.Design(windows=(5,), trees=10)
+    settings = {"arl0": 20, "runs": 10, "reference_rows": 50, "design": design, "workers": 1}
+    charts.calibrate(folder, process=Warm(variables=2), **settings)
+    with pytest.raises(RlkitError, match="your own process Warm"):
+        charts.log(folder, tmp_path / "log", episodes=16, workers=1)
+    with pytest.raises(RlkitError, match="holds limits for process"):
+        charts.calibrate(folder, process=charts.Process(variables=2), **settings)
+    limits = charts.calibrate(folder, process=Warm(variables=2), **settings)
+    log = charts.log(limits, tmp_path / "log", episodes=16, workers=1)
+    assert log[0]["rows"].mean() == pytest.approx(100, abs=3)

@@ -1,5 +1,6 @@
 """`calibrate`: a simulated reference set, and the limits that give each statistic a stated ARL0."""
 
+import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -80,10 +81,12 @@ def calibrate(
     if not design.windows:
         raise SettingError("A study needs at least one window.")
     settings: dict[str, Any] = {"arl0": float(arl0), "runs": runs, "reference_rows": reference_rows}
-    settings |= {"seed": seed, "process": asdict(process)}
+    settings |= {"seed": seed, "process": json.loads(json.dumps(asdict(process), default=_as_data))}
     settings["design"] = asdict(design) | {"windows": list(design.windows)}
+    if type(process) is not Process:
+        settings["process"]["class"] = type(process).__name__
     if ChartFolder(output, "limits").exists() and not overwrite:
-        earlier = load_calibration(output, workers)
+        earlier = _open(output, process, workers)
         for name, value in settings.items():
             if earlier.settings[name] != value:
                 raise RunError(
@@ -103,13 +106,25 @@ def calibrate(
     return calibration
 
 
+def _as_data(value: Any) -> Any:
+    """A field of a subclass of `Process`, for JSON."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else type(value).__name__
+
+
 def load_calibration(folder: Location | Calibration, workers: int | None = None) -> Calibration:
-    if isinstance(folder, Calibration):
-        return folder
+    return folder if isinstance(folder, Calibration) else _open(folder, None, workers)
+
+
+def _open(folder: Location, process: Process | None, workers: int | None) -> Calibration:
     with ChartFolder(folder, "limits").opened() as (description, arrays):
         settings = description["settings"]
+        if process is None and (own := settings["process"].get("class")):
+            raise RunError(
+                f"{folder} holds limits for your own process {own}, and no folder holds code. In its "
+                f"place, pass what `calibrate(folder, process={own}(...))` returns: that reuses these limits."
+            )
         detector = Detector(arrays["reference"], Design(**settings["design"]), workers)
         each = [description["statistics"][name] for name in detector.design.names]
         limits = Limits(*(np.array([entry[key] for entry in each], float) for key in ("limit", "spread")))
         stream = Stream(arrays["rows"], np.arange(len(arrays["rows"])), arrays["contrasts"])
-        return Calibration(settings, Process(**settings["process"]), detector, limits, stream)
+        return Calibration(settings, process or Process(**settings["process"]), detector, limits, stream)
