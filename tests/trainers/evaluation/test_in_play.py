@@ -3,7 +3,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from rlkit_trainers import evaluate
+from rlkit_data import load_dataset
+from rlkit_trainers import Run, collect, evaluate, fit
+from rlkit_trainers.envs.maze import MazeEnv
+from rlkit_trainers.errors import UnsuitableError
 
 
 def test_the_mean_return_and_its_error_are_those_of_a_plain_loop():
@@ -23,3 +26,35 @@ def test_a_game_is_saved_as_a_gif(tmp_path):
     result = evaluate("random", env="bomberman", episodes=1, gif=tmp_path / "game.gif")
     with Image.open(tmp_path / "game.gif") as gif:
         assert 4 <= gif.n_frames <= result["mean_length"] + 1
+
+
+def test_the_maze_is_drawn_and_what_cannot_be_is_refused(tmp_path, monkeypatch):
+    result = evaluate("teacher", env="maze", episodes=1, gif=tmp_path / "maze.gif")
+    with Image.open(tmp_path / "maze.gif") as gif:
+        assert gif.n_frames == result["mean_length"] + 1
+    with pytest.raises(UnsuitableError, match="render_mode='rgb_array'"):
+        evaluate("random", env=MazeEnv, gif=tmp_path / "other.gif")
+    monkeypatch.setattr(MazeEnv, "metadata", {"render_modes": []})
+    with pytest.raises(UnsuitableError, match="maze cannot be drawn"):
+        evaluate("random", env="maze", gif=tmp_path / "other.gif")
+
+
+def test_a_tilde_is_the_home_folder(signs, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    fit("bc", signs, "~/run", epochs=1, hidden=4)
+    evaluate("random", env="maze", episodes=1, gif="~/game.gif")
+    collect("~/raw", env="maze", policy="random", episodes=1, raw=True)
+    assert {path.name for path in tmp_path.iterdir()} - {".cache"} == {"run", "game.gif", "raw"}
+    assert evaluate("~/run", dataset=signs)["split"] == "validation"
+
+
+def test_a_run_called_teacher_plays_where_there_is_no_other(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    collect("log", env="CartPole-v1", policy="random", episodes=3)
+    fit("bc", "log", "teacher", epochs=1, hidden=4)
+    collect("again", env="CartPole-v1", policy="teacher", episodes=1)
+    assert load_dataset("again")[0].metadata["policy"] == Run("teacher").label
+    assert evaluate("teacher", dataset="log")["algorithm"] == "bc"
+    assert evaluate("teacher", env="maze", episodes=3)["mean_return"] == 1
+    assert "For the run, give ./teacher" in caplog.text

@@ -20,7 +20,7 @@ from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
-from rlkit_trainers.inference.players import SCRIPTED
+from rlkit_trainers.inference.players import SCRIPTED, run_or_script
 from rlkit_trainers.play.episodes import Play, episode_seed, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.
@@ -68,8 +68,9 @@ def collect(
     explorer = Explorer.from_settings(
         explore, epsilon=epsilon, temperature=temperature, uncertainty=uncertainty
     )
+    policy = run_or_script(policy, env)
     explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
-    first = _raw_count(Path(output)) if raw else _dataset_count(output)
+    first = _raw_count(Path(output).expanduser()) if raw else _dataset_count(output)
     seeds = [episode_seed(seed, first + i) for i in range(episodes)]
     name = policy if policy in SCRIPTED else require("rlkit_trainers.runs.run", "train").Run(policy).label
     metadata = {"env": env_name(env), "policy": name, **explorer.settings()}
@@ -87,7 +88,7 @@ def collect(
 
     if raw:
         for number, episode in enumerate(recorded(), start=first):
-            _write_raw(Path(output) / f"episode_{number:06d}.pt", episode.fields)
+            _write_raw(Path(output).expanduser() / f"episode_{number:06d}.pt", episode.fields)
         return summary
     with (
         make_env(env) as example,

@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+
 from rlkit_data import Dataset, load_dataset
-from rlkit_data.errors import SettingError, require
+from rlkit_data.errors import SettingError, UnsuitableError, require
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
-from rlkit_trainers.envs import EnvSource, env_name
-from rlkit_trainers.inference.players import SCRIPTED, make_player
+from rlkit_trainers.envs import EnvSource, env_name, make_env
+from rlkit_trainers.inference.players import SCRIPTED, make_player, run_or_script
 from rlkit_trainers.play.episodes import Player, judge, play_episodes
 
 TOGETHER = 100  # Episodes that are played as one batch.
@@ -45,6 +47,7 @@ def evaluate(
     """
     if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
         raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
+    run = run_or_script(run, env)
     if dataset is not None and env is None and gif is None and run not in SCRIPTED:
         from rlkit_trainers.evaluation.on_logs import assess_run  # Scripted players need no torch.
 
@@ -68,7 +71,25 @@ def evaluate(
     return {"env": env_name(env), "episodes": episodes, "seed": seed} | judge(plays)
 
 
+def _check_drawable(env: EnvSource) -> None:
+    with make_env(env) as example:
+        modes, mode = example.metadata.get("render_modes", ()), example.render_mode
+    if callable(env) and mode != "rgb_array":
+        raise UnsuitableError(f"{env_name(env)} gives no pictures. Make it with render_mode='rgb_array'.")
+    if not callable(env) and "rgb_array" not in modes:
+        raise UnsuitableError(
+            f"{env_name(env)} cannot be drawn: it has no render mode 'rgb_array'. Leave out --gif."
+        )
+    with make_env(env, "rgb_array") as example:
+        example.reset(seed=0)
+        try:
+            example.render()
+        except (gymnasium.error.Error, ImportError) as error:
+            raise UnsuitableError(f"{env_name(env)} cannot be drawn: {error}") from None
+
+
 def _save_gif(file: Path, env: EnvSource, player: Player, seed: int) -> None:
+    _check_drawable(env)
     (play,) = play_episodes(env, player, [seed], render=True)
     first, *rest = (require("PIL.Image", "train").fromarray(frame) for frame in play.frames)
     with atomic_output(file, overwrite=True) as draft:

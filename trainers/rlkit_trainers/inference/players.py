@@ -1,7 +1,9 @@
 """Who plays: the environment's teacher, a random player, or a run's policy. Only the last needs torch."""
 
+import logging
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,18 +21,39 @@ if TYPE_CHECKING:
 
 SCRIPTED = ("teacher", "random")
 
+logger = logging.getLogger(__name__)
+
+
+def run_or_script(who: Any, env: EnvSource | None) -> Any:
+    """Settles whether "teacher" or "random" means the run of that name in the working folder, if any."""
+    if who not in SCRIPTED or not Path(who, "config.json").is_file():
+        return who
+    if env is None:
+        return Path(who)
+    if who == "teacher" and not _has_teacher(env):
+        logger.warning("%s has no teacher of its own, so the run ./teacher plays.", env_name(env))
+        return Path(who)
+    logger.warning(
+        "The built-in player %r plays, and not the run of that name. For the run, give ./%s.", who, who
+    )
+    return who
+
+
+def _has_teacher(env: EnvSource) -> bool:
+    with make_env(env) as example:
+        return hasattr(example.unwrapped, "teacher_action")
+
 
 def make_player(who: "Who", env: EnvSource, device: str = "cpu", lookahead: int = 0) -> Player:
     """The environment's "teacher", a "random" player, a run's policy or a loaded one."""
     if who == "random":
         return lambda plays: [random_action(play) for play in plays]
     if who == "teacher":
-        with make_env(env) as example:
-            if not hasattr(example.unwrapped, "teacher_action"):
-                raise UnsuitableError(
-                    f"{env_name(env)} has no teacher. Play it with `random` or a run's policy; "
-                    "`rlkit-data teach` trains one."
-                )
+        if not _has_teacher(env):
+            raise UnsuitableError(
+                f"{env_name(env)} has no teacher. Play it with `random` or a run's policy; "
+                "`rlkit-data teach` trains one."
+            )
         return lambda plays: [play.teacher_action() for play in plays]
     return greedy_player(policy_for(who, env, device, lookahead))
 

@@ -34,7 +34,7 @@ class Run(ModelFolder):
     exists = ModelFolder.exists  # Public here, as the rest of the base class is not.
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        super().__init__(Path(path), "run", "train", CONFIG)
+        super().__init__(Path(path).expanduser(), "run", "train", CONFIG)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -48,7 +48,8 @@ class Run(ModelFolder):
     def metrics(self) -> list[dict[str, Any]]:
         """One row for each validation: `epoch`, `updates`, `best`, and the dicts `train` and `validation`."""
         file = self.path / METRICS
-        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        with self.blaming(file):
+            return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
     @property
     def label(self) -> str:

@@ -76,7 +76,9 @@ def monitor(
 
     Rows count from 0, without the header and blank lines. The chart starts afresh after each alarm.
     """
-    if Path(stream).resolve() in [Path(path).resolve() for path in (picture, alarms) if path]:
+    if Path(stream).expanduser().resolve() in [
+        Path(path).expanduser().resolve() for path in (picture, alarms) if path
+    ]:
         raise click.UsageError("An output is the stream itself. Choose another file.")
     found = charts.load_chart(run, workers=workers).monitor(stream, encoding=encoding, decimal=decimal)
     for note in found.notes:

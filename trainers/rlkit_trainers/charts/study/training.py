@@ -54,7 +54,7 @@ def train(
             _train_boosted(learner, read_log(source), draft, seed, settings)
         else:
             _train_neural(learner, source, draft, online, seed, settings)
-    return Path(output)
+    return Path(output).expanduser()
 
 
 def check_learner(learner: str) -> None:
