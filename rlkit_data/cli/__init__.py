@@ -22,7 +22,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Share it": [export.export, publish.publish],
     "Look after it": [compare.merge, maintain.compact, maintain.gc],
 }
-_FIRST = ("train", "evaluate", "teach", "collect", "chart")
+_FIRST = ("train", "evaluate", "compare", "teach", "collect", "chart")
 
 
 @cache

@@ -1,7 +1,7 @@
 """How commands print: results to standard output, messages to standard error."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -38,6 +38,14 @@ def show(content: Mapping[str, Any], as_json: bool, indent: str = "") -> None:
         result(f"{indent}{key.replace('_', ' '):{width}}  {'' if nested else _text(value)}".rstrip())
         if nested:
             show(value, as_json, indent + "  ")
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    """Print cells in aligned columns."""
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        result("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def _text(value: Any) -> str:

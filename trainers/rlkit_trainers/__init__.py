@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
     from rlkit_trainers.charts.fitted.chart import load_chart
     from rlkit_trainers.collection.collect import collect
+    from rlkit_trainers.comparison.compare import compare
     from rlkit_trainers.config import Config, PolicyConfig
     from rlkit_trainers.evaluation.evaluate import evaluate
     from rlkit_trainers.inference.policy import Policy, load_policy, load_world_model
@@ -23,6 +24,7 @@ __all__ = [
     "PolicyConfig",
     "Run",
     "collect",
+    "compare",
     "evaluate",
     "fit",
     "load_chart",
@@ -37,6 +39,7 @@ __getattr__, __dir__ = lazy_names(
         "algorithm": ["Algorithm", "PolicyAlgorithm"],
         "charts.fitted.chart": ["load_chart"],
         "collection.collect": ["collect"],
+        "comparison.compare": ["compare"],
         "config": ["Config", "PolicyConfig"],
         "evaluation.evaluate": ["evaluate"],
         "inference.policy": ["Policy", "load_policy", "load_world_model"],

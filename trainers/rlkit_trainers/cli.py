@@ -1,4 +1,4 @@
-"""The commands `train`, `teach`, `evaluate` and `collect`. Loading this imports neither NumPy nor torch."""
+"""The commands that train, judge and use runs. Loading this imports neither NumPy nor torch."""
 
 import dataclasses
 import os
@@ -154,6 +154,39 @@ def evaluate(as_json: bool, **options: Any) -> None:
     if (options["dataset"] is None) == (options["env"] is None):
         raise click.UsageError("Give either --dataset or --env.")
     output.show(rlkit_trainers.evaluate(**options), as_json)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "-o",
+    "--output",
+    "--picture",
+    "picture",
+    default="compare.png",
+    show_default=True,
+    metavar="PNG",
+    help="The picture to write.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace that file, even if it is no earlier comparison.")
+@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="One to show. May be repeated.")
+@click.option("--env", help=f"Also judge each run by playing {_ENVIRONMENTS}.")
+@click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
+@output.json_option
+def compare(as_json: bool, **options: Any) -> None:
+    """Compare runs in one table and one picture.
+
+    Runs that differ only in their seed share a row, with the mean and the standard deviation of each metric.
+    A folder of runs stands for those in it.
+    """
+    comparison = rlkit_trainers.compare(**options)
+    if as_json:
+        return output.json_result(comparison)
+    from rlkit_trainers.comparison.compare import table
+
+    output.show_table(table(comparison))
+    output.message(f"picture: {comparison['picture']}")
 
 
 @click.command()

@@ -32,7 +32,7 @@ def draw_curves(rows: Sequence[Mapping[str, Any]], title: str) -> bytes:
     return to_png(figure)
 
 
-def to_png(figure: Figure) -> bytes:
+def to_png(figure: Figure, dpi: int = 90, maker: str = "rlkit-data") -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=90)
+    figure.savefig(picture, format="png", dpi=dpi, metadata={"Software": maker})
     return picture.getvalue()
