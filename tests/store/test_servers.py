@@ -1,4 +1,4 @@
-"""Against real FTP, SFTP and web servers on loopback. None of them can create a file atomically."""
+"""Stores without an atomic create: real FTP, SFTP and web servers on loopback, and odd drivers."""
 
 import asyncio
 import logging
@@ -9,7 +9,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import asyncssh
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.handlers import FTPHandler
 from pyftpdlib.ioloop import IOLoop
@@ -139,3 +141,35 @@ def test_a_web_server_without_listings_serves_a_named_revision(web, tmp_path, st
     with pytest.raises(DatasetNotFoundError, match="does not list the folder"):
         load_dataset(f"{web[0]}/d")
     assert_same(load_dataset(f"{web[0]}/d", 1)[0]["states"], make_episode()["states"])
+
+
+class Quirky(MemoryFileSystem):
+    """As in adlfs, `find` gives a list for a file. As in a bulk delete, a refusal raises nothing."""
+
+    protocol = "quirky"
+    protected = "nothing"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("quirky://"))
+
+    def find(self, path, **options):
+        return [path] if self.isfile(path) else super().find(path, **options)
+
+    def rm_file(self, path):
+        if self.protected not in path:
+            super().rm_file(path)
+
+
+def test_gc_reports_as_freed_only_what_is_gone(tmp_path, cache, monkeypatch):
+    fsspec.register_implementation("quirky", Quirky, clobber=True)
+    url = f"quirky://{tmp_path}"
+    for seed in range(2):
+        write(url, [make_episode(seed)])
+    compact(url)
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="still there"):
+        patch.setattr(Quirky, "protected", "000001.json")
+        gc(url, keep=1)
+    assert verify(url).revisions == 3 and not verify(url).damage
+    before = Quirky().du(url)
+    assert gc(url, keep=1).bytes == before - Quirky().du(url) > 0
