@@ -155,9 +155,9 @@ def random_floats(work: Path) -> Path:
     folder, rng = work / "floats", np.random.default_rng(0)
     if not folder.exists():
         folder.mkdir()
-        for number in range(400):
-            states = rng.standard_normal((1000, 250), np.float32)
-            np.savez(folder / f"{number}.npz", states=states, actions=rng.integers(4, size=1000))
+        for number in range(100):
+            states = rng.standard_normal((4000, 250), np.float32)
+            np.savez(folder / f"{number}.npz", states=states, actions=rng.integers(4, size=4000))
     return folder
 
 

@@ -85,7 +85,8 @@ class Driver:
             keys = self.fs.ls(key, detail=False)
         except Exception as error:
             # A web server without directory indexes answers 404 or 403.
-            if isinstance(error, FileNotFoundError) or getattr(error, "status", None) == 403:
+            is_unlisted = key.startswith(("http://", "https://")) and getattr(error, "status", None) == 403
+            if isinstance(error, FileNotFoundError) or is_unlisted:
                 return []
             raise
         return sorted({key.rstrip("/").rpartition("/")[2] for key in keys})
