@@ -73,7 +73,10 @@ def test_frames_are_those_that_minari_decodes(tmp_path, storage, jpeg):
             "observations": rng.integers(255, size=(len(played["all_states"]), 32, 40, 3), dtype=np.uint8)
         }
 
-    (theirs,) = write(tmp_path / "m", storage, IMAGES, change=change, jpeg_encoding=jpeg).get_episodes([2])
+    if not jpeg:
+        pytest.importorskip("minari", "0.6")  # Earlier ones, which NumPy 1 gets, always write JPEG.
+    options = {} if jpeg else {"jpeg_encoding": False}
+    (theirs,) = write(tmp_path / "m", storage, IMAGES, change=change, **options).get_episodes([2])
     ours = converted(tmp_path / "m")[2]
     assert_same([ours["states"], ours.final_state], [theirs["observations"][:-1], theirs["observations"][-1]])
 

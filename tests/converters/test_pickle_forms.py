@@ -106,10 +106,11 @@ def test_every_form_gives_the_same_episode(tmp_path, form):
 
 
 def test_torch_files_convert_where_torch_cannot_be_imported(tmp_path):
-    (tmp_path / "a.pt").write_bytes(saved(TENSORS | {"count": torch.arange(6).to(torch.uint16)}))
+    count = np.arange(6, dtype=np.uint16 if torch.__version__ >= "2.6" else np.int16)  # 2.5 cannot save it.
+    (tmp_path / "a.pt").write_bytes(saved(TENSORS | {"count": torch.from_numpy(count)}))
     program = "import sys; sys.modules['torch'] = None; import rlkit_data; rlkit_data.convert(*sys.argv[1:])"
     python("-c", program, tmp_path / "a.pt", tmp_path / "d")
-    assert_same(load_dataset(tmp_path / "d")[0]["count"], np.arange(6, dtype=np.uint16))
+    assert_same(load_dataset(tmp_path / "d")[0]["count"], count)
 
 
 def test_plain_lists_take_the_dtypes_of_their_neighbours(tmp_path):

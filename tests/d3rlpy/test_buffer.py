@@ -76,7 +76,9 @@ def test_trajectories_are_those_of_d3rlpy(dataset, theirs):
     assert len(set(ends)) == dataset.num_steps
     slices = [d3rlpy.dataset.BasicTrajectorySlicer()(theirs[number], step, 4) for number, step in ends]
     for name, expected in vars(d3rlpy.dataset.TrajectoryMiniBatch.from_partial_trajectories(slices)).items():
-        np.testing.assert_allclose(getattr(batch, name), expected, atol=1e-5, err_msg=name, strict=True)
+        actual, wanted = np.asarray(getattr(batch, name)), np.asarray(expected)
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), name
+        np.testing.assert_allclose(actual, wanted, atol=1e-5, err_msg=name)
     assert buffer.sample_trajectory(3).observations.shape == (3, 2)
 
 

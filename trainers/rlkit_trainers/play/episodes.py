@@ -130,7 +130,7 @@ def play_episodes(
 
 def episode_seed(*key: int) -> int:
     """An independent seed for each key, and in practice never one of the small ones that `evaluate` uses."""
-    return int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0] >> 2)
+    return int(np.random.SeedSequence(key).generate_state(1, np.uint64)[0]) >> 2
 
 
 def random_action(play: Play) -> Any:
