@@ -55,7 +55,8 @@ class Delivery:
         batches: list[Batch] = list(map(dict, map(zip, repeat(tuple(values)), rows)))
         if "/" in (text := "".join(values)) or "%" in text:
             batches = list(map(nest, batches))
-        return batches if self._transform is None else list(map(self._transform, batches))
+        # Not `map`, which would take a StopIteration from the transform for its own end.
+        return batches if self._transform is None else [self._transform(batch) for batch in batches]
 
     def _from_rows(self, gathers: Mapping[str, Rows]) -> Iterable[Any]:
         path, first = next(iter(gathers.items()))

@@ -105,7 +105,8 @@ class Loader:
             process = os.getpid()
             with contextlib.ExitStack() as stack:
                 for results in self._start(order, epoch, seen, stack):
-                    for batch in map(self._delivery.receive, results):
+                    for prepared in results:
+                        batch = self._delivery.receive(prepared)
                         seen += 1
                         if seen == batches:
                             epoch, seen = epoch + 1, 0

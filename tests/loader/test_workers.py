@@ -33,6 +33,13 @@ def test_a_workers_error_reaches_the_caller_at_its_batch(dataset, mode, workers)
     assert seen[-1]["episode"] == 8 and threading.active_count() == before
 
 
+@pytest.mark.parametrize("options", [{"num_workers": 0}, {"num_workers": 1}, {"device": "meta"}])
+def test_a_transform_that_runs_out_of_something_loses_no_batch_unseen(dataset, options):
+    noise = iter(range(2))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(dataset.transitions(64, fields=[], transform=lambda batch: next(noise), **options))
+
+
 def test_damage_met_while_streaming_reaches_the_caller(tmp_path, monkeypatch):
     dataset = write(tmp_path, [make_episode(seed, 50) for seed in range(30)], segment_bytes=1)
     monkeypatch.setenv("RLKIT_DATA_CACHE_SIZE", "1")
