@@ -41,7 +41,7 @@ class Redactor:
 
     def __init__(self) -> None:
         self.found: dict[str, str] = {}
-        here = (entry.name for entry in Path("/").iterdir() if entry.is_dir())
+        here = (entry.name for entry in Path("/").iterdir())
         tops = "|".join(map(re.escape, sorted({*_TOP_FOLDERS, *here})))
         start = rf"file://|/(?:{tops})|~[\w.-]*|\.\.|[A-Za-z]:(?!//)|\\\\[\w.$-]+"
         self._folders = re.compile(rf"(?<![\w/\\.~-])(?:{start})[/\\]+(?:{_FOLDER_NAME}[/\\]+)*(?=[^\s/\\])")

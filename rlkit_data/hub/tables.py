@@ -15,14 +15,14 @@ from posixpath import basename, dirname
 from rlkit_data.dataset import Dataset
 from rlkit_data.errors import RlkitError, StorageError
 from rlkit_data.export import EXPORT_VERSION, write_episodes, write_steps
-from rlkit_data.hub.changes import Plan, deletions
+from rlkit_data.hub.changes import Change, Plan, deletions
 from rlkit_data.hub.targets import Target
 from rlkit_data.store.manifest import Manifest
 
 STEPS, EPISODES = "tables/steps", "tables/episodes"
-_OTHER_FILES = (
-    10  # that change with the tables of steps: a manifest, the table of episodes, the card and so on
-)
+_OTHER_FILES = 10  # in the switch beside the tables of steps: a manifest, the card and so on
+
+Writers = dict[str, Callable[[], bytes]]
 
 
 def plan_tables(
@@ -30,32 +30,35 @@ def plan_tables(
 ) -> tuple[Plan, list[str]]:
     """The plan, and the folders of steps that the card must name in place of those `shown` until now."""
     columns = [(path, str(spec), spec.optional) for path, spec in manifest.schema.fields.items()]
-    writers, first = {}, 0
+    writers: Writers = {}
+    first = 0
     for line in manifest.segments:  # A name covers the content, so a file that is there is not made again.
         name = f"{first:09d}-{_digest(EXPORT_VERSION, line.index_sha256, columns)}.parquet"
         episodes = dataset[first : first + line.episodes]
         writers[name] = partial(_written, partial(write_steps, episodes, first_episode=first))
         first += line.episodes
+    plan, folders = _plan_steps(writers, shown, target)
+    table = f"{EPISODES}/{_digest(EXPORT_VERSION, dataset.checksum, columns)}.parquet"
+    present = target.files(EPISODES)
+    new = {} if table in present else {table: partial(_written, partial(write_episodes, dataset))}
+    plan.switch = {**plan.switch, **new, **dict.fromkeys(present - {table})}
+    return plan, folders
+
+
+def _plan_steps(writers: Writers, shown: Sequence[str], target: Target) -> tuple[Plan, list[str]]:
+    """Takes the first placement in which all that a reader would see change fits in the switch."""
     present = target.files(STEPS)
     for paths in _placements(list(writers), {basename(p): p for p in present if dirname(p) in shown}):
         folders = list(dict.fromkeys(map(dirname, paths)))
-        new, stale = [path for path in paths if path not in present], present - set(paths)
-        seen = {path for path in new if dirname(path) in shown} | {p for p in stale if dirname(p) in folders}
-        if len(seen) + _OTHER_FILES <= target.most_at_once:
+        new, stale = {p: writers[basename(p)] for p in paths if p not in present}, present - set(paths)
+        switch: Change = {
+            **{path: write for path, write in new.items() if dirname(path) in shown},
+            **{path: None for path in stale if dirname(path) in folders},
+        }
+        if len(switch) + _OTHER_FILES <= target.most_at_once:
             break
-    switch = {
-        path: writers[basename(path)] if path not in stale else None
-        for path in [*new, *stale]
-        if path in seen
-    }
-    table, tables = (
-        f"{EPISODES}/{_digest(EXPORT_VERSION, dataset.checksum, columns)}.parquet",
-        target.files(EPISODES),
-    )
-    if table not in tables:
-        switch[table] = partial(_written, partial(write_episodes, dataset))
-    before = [{path: writers[basename(path)]} for path in new if path not in seen]
-    return Plan([*before], switch | dict.fromkeys(tables - {table}), deletions(stale - seen)), folders
+    before: list[Change] = [{path: write} for path, write in new.items() if path not in switch]
+    return Plan(before, switch, deletions(stale - switch.keys())), folders
 
 
 def _placements(names: list[str], shown: dict[str, str]) -> list[list[str]]:

@@ -46,7 +46,8 @@ class Checkout:
             self.commit, self.listing = ref, _listing(tree)
         elif not (re.fullmatch("[0-9a-f]{40}", ref) and self._recall(ref)):
             self._resolve(ref)
-        self._snapshots = [self._folder / "snapshots" / self.commit, *self._folder.glob("snapshots/*")]
+        tops = [*self._folder.glob("snapshots/*/segments"), *self._folder.glob(f"snapshots/*/{packs.FOLDER}")]
+        self._snapshots = [self._folder / "snapshots" / self.commit, *{top.parent for top in tops}]
 
     def current(self, path: str) -> Path:
         """A file as this commit has it."""
