@@ -40,6 +40,24 @@ class Doubt:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How the next episode was found, for `convert` to show.
+
+    Attributes:
+        keys: pairs of a field and the source's key behind it.
+        end: why the episode ends there, to follow the word "where".
+    """
+
+    layout: str
+    keys: tuple[tuple[str, str], ...]
+    end: str
+
+
+Item = Episode | Rejected | Note | Doubt | Reading
+"""What a converter yields."""
+
+
+@dataclass(frozen=True)
 class Flag:
     """An option that a converter adds to `rlkit-data convert`, named without its leading dashes."""
 
@@ -77,13 +95,15 @@ class Converter(Protocol):
     - `SUFFIXES`: file endings that are rejected, not ignored, if unread.
     - `resembles(path)`, if it reads a general container such as CSV. It is then asked after the others, and
       also gets files whose keys it does not know, if they look meant: `--map` may name those keys.
+    - `LAYOUTS`: the values of `--layout` that it follows.
+    - `companions(path)`: the further files that it reads with this one, which are no inputs of their own.
     - `narrate`, as `report.samples.Narrator` describes it, so that reports show its episodes as text.
     """
 
     def sniff(self, path: Path) -> bool:
         """Whether the content of this file or folder is in the format."""
 
-    def read(self, path: Path, options: ReadOptions) -> Iterator[Episode | Rejected | Note | Doubt]: ...
+    def read(self, path: Path, options: ReadOptions) -> Iterator[Item]: ...
 
 
 @cache
@@ -91,3 +111,9 @@ def installed_converters() -> dict[str, Converter]:
     """By name, in the order in which they are asked."""
     found = {name: load_plugin(entry) for name, entry in find_plugins("rlkit_data.converters").items()}
     return dict(sorted(found.items(), key=lambda item: (hasattr(item[1], "resembles"), item[0])))
+
+
+def known_layouts() -> list[str]:
+    """The values of `--layout`."""
+    lists = (getattr(converter, "LAYOUTS", ()) for converter in installed_converters().values())
+    return list(dict.fromkeys(name for names in lists for name in names))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.files import starts_with
 from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_converters.reading.limits import Budget
@@ -11,6 +12,7 @@ from rlkit_data.converter import ReadOptions
 from rlkit_data.errors import FormatError
 
 SUFFIXES = (".arrow", ".feather", ".ipc")
+LAYOUTS = layouts.CHOICES
 
 
 def resembles(path: Path) -> bool:

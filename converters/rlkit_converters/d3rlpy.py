@@ -17,6 +17,7 @@ from rlkit_data.errors import FormatError
 from rlkit_schemas import Discrete
 
 SUFFIXES = hdf5.SUFFIXES
+LAYOUTS = d4rl.LAYOUTS
 
 _NAME = re.compile(r"(\D+)_([0-9]{1,18})(?:_([0-9]{1,9}))?")  # column, episode, place in a tuple
 

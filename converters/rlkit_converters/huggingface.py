@@ -3,10 +3,13 @@
 from pathlib import Path
 
 from rlkit_converters.arrow import read_parts
+from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.files import read_json
 from rlkit_converters.reading.records import Items
 from rlkit_data.converter import ReadOptions
 from rlkit_data.errors import FormatError
+
+LAYOUTS = layouts.CHOICES
 
 
 def sniff(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.files import starts_with
 from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_converters.reading.exports import checked
@@ -13,6 +14,7 @@ from rlkit_data.errors import FormatError
 from rlkit_data.export import MARK
 
 SUFFIXES = (".parquet", ".pq")
+LAYOUTS = layouts.CHOICES
 
 
 def resembles(path: Path) -> bool:

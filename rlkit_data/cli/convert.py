@@ -1,5 +1,6 @@
 """`rlkit-data convert` and `rlkit-data formats`."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -49,11 +50,27 @@ def _known(context: click.Context, parameter: click.Parameter, name: str | None)
     return name and click.Choice(list(known)).convert(name, parameter, context)
 
 
+def _known_layouts(context: click.Context, parameter: click.Parameter, names: str | None) -> str | None:
+    from rlkit_data.converter import known_layouts
+
+    choice = click.Choice(known_layouts())
+    return names and ",".join(choice.convert(name.strip(), parameter, context) for name in names.split(","))
+
+
+class _LayoutOption(click.Option):
+    """Its values are the converters', which are imported only once this command's help is shown."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from rlkit_data.converter import known_layouts
+
+        self.help = f"What the rows mean, if the content cannot tell: {', '.join(known_layouts())}."
+        return super().get_help_record(ctx)
+
+
 @click.command(cls=_WithConverterFlags)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option(
-    "-o", "--output", required=True, metavar="DATASET", help="A folder or URL; created or added to."
-)
+@click.option("-o", "--output", metavar="DATASET", help="A folder or URL; created or added to.")
+@click.option("--dry-run", is_flag=True, help="Write nothing, and show how each kind of input is read.")
 @click.option(
     "--from", "converter", metavar="FORMAT", callback=_known, help="By default found from the content."
 )
@@ -61,7 +78,10 @@ def _known(context: click.Context, parameter: click.Parameter, name: str | None)
     "--schema", metavar="NAME", callback=_known, help="A named schema; by default found from the content."
 )
 @click.option(
-    "--time-limit", type=click.IntRange(1), metavar="N", help="Mark episodes of N steps as truncated."
+    "--time-limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Episodes of N steps are truncated, and a log without ends is cut there.",
 )
 @click.option(
     "--map",
@@ -71,17 +91,29 @@ def _known(context: click.Context, parameter: click.Parameter, name: str | None)
     callback=_renames,
     help="Rename a key or column; OLD= drops it. In tables, x,y=states and 'x*=states' join columns.",
 )
+@click.option("--layout", metavar="NAME", callback=_known_layouts, cls=_LayoutOption)
+@click.option(
+    "--action-space",
+    metavar="NAME",
+    help="For whole-number actions, continuous or discrete. For battles, singles, doubles or vgc.",
+)
+@click.option(
+    "--encoding", metavar="NAME", help="Of text, such as shift_jis; by default Unicode or Windows-1252."
+)
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark in text tables.")
 @click.option("--replace", is_flag=True, help="Drop earlier episodes from files of the same name.")
-@click.option("--strict", is_flag=True, help="Commit nothing if any input is rejected.")
+@click.option("--strict", is_flag=True, help="Commit nothing if any input is rejected, or read with a doubt.")
 @click.option("--trust-pickle", is_flag=True, help="Let pickles run any code they name.")
 @click.option(
     "--workers", type=click.IntRange(1), metavar="N", help="Processes; by default one for each core."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-def convert(sources: tuple[str, ...], output: str, **options: Any) -> None:
+def convert(sources: tuple[str, ...], output: str | None, **options: Any) -> None:
     """Convert files and folders of logs, or add the new ones to a dataset."""
     from rlkit_data import conversion
 
+    if output is None and not options["dry_run"]:
+        raise click.UsageError("Missing option '-o' / '--output'. With --dry-run it may be left out.")
     flags = {}
     for parameter in click.get_current_context().command.params:
         if (
@@ -96,15 +128,21 @@ def convert(sources: tuple[str, ...], output: str, **options: Any) -> None:
         _explain(error.report)
         raise
     _explain(report)
-    added = f"added {counted(report.episodes, 'episode')} ({counted(report.steps, 'step')})"
+    is_dry = options["dry_run"]
+    for line in (line for summary in report.summaries for line in summary.lines()) if is_dry else ():
+        result(line)
+    found = f"{counted(report.episodes, 'episode')} ({counted(report.steps, 'step')})"
     parts = {
-        f"revision {report.revision}: {added} from {counted(report.files, 'file')}": report.revision,
-        "nothing new": not report.revision,
+        f"revision {report.revision}: added {found} from {counted(report.files, 'file')}": report.revision,
+        f"would add {found} from {counted(report.files, 'file')}": is_dry,
+        "nothing new": not (report.revision or is_dry),
         f"replaced {counted(report.removed, 'episode')}": report.removed,
         f"skipped {counted(report.skipped, 'file')} that it already has": report.skipped,
         f"rejected {counted(len(report.rejected), 'input')}": report.rejected,
     }
-    result(f"{output}: " + "; ".join(part for part, applies in parts.items() if applies))
+    result(
+        f"{'dry run' if is_dry else output}: " + "; ".join(part for part, applies in parts.items() if applies)
+    )
     if report.rejected:
         raise SystemExit(_PARTLY_DONE)
 
@@ -120,6 +158,13 @@ def _explain(report: "Report") -> None:
     for reason, names in by_reason.items():
         for start in range(0, len(names), _NAMES_A_LINE):
             message(f"rejected {', '.join(names[start : start + _NAMES_A_LINE])}: {reason}")
+    layouts: Counter[str] = Counter()
+    for summary in report.summaries:
+        layouts[f"{summary.layout}, in {summary.format}"] += summary.files
+    if layouts:
+        message(
+            "layout: " + "; ".join(f"{name} ({counted(files, 'file')})" for name, files in layouts.items())
+        )
     for warning in report.warnings:
         message(f"warning: {warning}")
 

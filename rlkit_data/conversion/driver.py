@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_data.checks.time_limit import unmarked_time_limit
-from rlkit_data.conversion import engines
+from rlkit_data.conversion import action_spaces, advice, engines
 from rlkit_data.conversion.deduplication import Deduplication
 from rlkit_data.conversion.inputs import find_inputs
 from rlkit_data.conversion.reading import Settings
 from rlkit_data.conversion.report import ConversionError, Report
 from rlkit_data.conversion.schema_inference import infer_schema
-from rlkit_data.conversion.tasks import Task, divide
-from rlkit_data.converter import ReadOptions, installed_converters
+from rlkit_data.conversion.summary import Summary
+from rlkit_data.conversion.tasks import Outcome, Task, divide
+from rlkit_data.converter import ReadOptions, Rejected, installed_converters, known_layouts
 from rlkit_data.errors import RlkitError
 from rlkit_data.progress import progress_bar
-from rlkit_data.store.segment import Segment
 from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import Location, open_storage
 from rlkit_data.store.transaction import Transaction
 from rlkit_data.system.processes import available_cores
+from rlkit_data.system.wording import some
 from rlkit_schemas import Schema, SchemaConflict
 from rlkit_schemas.named import NAMED_SCHEMAS
 
@@ -33,7 +33,7 @@ _CLUSTER_WORKERS = 64  # Assumed when dividing the work, as a cluster may grow w
 
 def convert(
     sources: Location | Sequence[Location],
-    output: Location,
+    output: Location | None,
     *,
     converter: str | None = None,
     schema: str | None = None,
@@ -46,59 +46,85 @@ def convert(
     workers: int | None = None,
     scheduler: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    action_space: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    dry_run: bool = False,
 ) -> Report:
     """Add the episodes in files and folders to a dataset, as one revision.
 
     The arguments are the flags of `rlkit-data convert`; `converter` is `--from`, `renames` is `--map`, and
-    `flags` holds the converters' own.
+    `flags` holds the converters' own. A dry run needs no `output`.
 
     Raises:
-        ConversionError: if no input can be read, or with `strict` if any cannot.
+        ConversionError: if no input can be read, or with `strict` if any cannot, or only with a doubt.
     """
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     converters = installed_converters()
-    for kind, name, known in (("format", converter, converters), ("schema", schema, NAMED_SCHEMAS)):
+    asked = [("format", converter, converters), ("schema", schema, NAMED_SCHEMAS)]
+    asked += [("layout", name, known_layouts()) for name in (layout.split(",") if layout else ())]
+    for kind, name, known in [*asked, ("decimal mark", decimal, ("point", "comma"))]:
         if name is not None and name not in known:
             raise RlkitError(f"There is no {kind} '{name}'. Choose from: {', '.join(known)}.")
-    settings = Settings(ReadOptions(renames or {}, trust_pickle, flags or {}, time_limit), schema)
-    storage, report = open_storage(output, storage_options), Report()
+    if output is None and not dry_run:
+        raise RlkitError("There is no dataset to write to. Name one with -o, or pass --dry-run.")
+    flags = {**(flags or {}), **({action_spaces.FLAG: action_space} if action_space else {})}
+    options = ReadOptions(renames or {}, trust_pickle, flags, time_limit, layout, encoding, decimal)
+    settings, report = Settings(options, schema), Report()
+    storage = None if output is None else open_storage(output, storage_options)
     deduplication = Deduplication(settings.fingerprint(), replace, report)
-    head, transaction = Snapshot.latest(storage), Transaction(storage)
+    head = Snapshot.latest(storage) if storage else None
     chosen = {converter: converters[converter]} if converter else converters
-    found = find_inputs(paths, chosen, Path(output), report)
+    found = find_inputs(paths, chosen, None if output is None else Path(output), report)
     inputs = deduplication.new_inputs(found, head)
-    with transaction:
-        task = Task(
-            inputs,
-            settings,
-            head.manifest.schema if head else infer_schema(inputs, settings),
-            storage,
-            transaction.id,
-            replace,
+    task = Task(inputs, settings, head.manifest.schema if head else infer_schema(inputs, settings), replace)
+    if dry_run or storage is None:
+        _, outcomes = _run(task, workers, scheduler, report)
+        _check(report, paths, strict)
+        lengths, terminated = (
+            np.array([end for outcome in outcomes for end in outcome.ends], int).reshape(-1, 2).T
         )
-        grown, segments = _run(task, transaction, workers, scheduler, report)
-        where = ", ".join(map(str, paths))
-        if strict and report.rejected:
-            raise ConversionError(
-                f"Some inputs in {where} were rejected, so --strict committed nothing.", report
+        report.files, report.episodes = sum(outcome.files for outcome in outcomes), len(lengths)
+        report.steps = int(lengths.sum())
+    else:
+        with Transaction(storage) as transaction:
+            writing = dataclasses.replace(task, destination=(storage, transaction.id))
+            grown, outcomes = _run(writing, workers, scheduler, report)
+            _check(report, paths, strict)
+            assert grown is not None
+            segments = [transaction.open(line) for outcome in outcomes for line in outcome.segments]
+            message = ", ".join(path.absolute().name for path in paths[:5]) + (", ..." if paths[5:] else "")
+            manifest = transaction.commit(
+                lambda head: deduplication.draft(transaction, head, grown, segments, message)
             )
-        if grown is None or not (segments or report.skipped):
-            raise ConversionError(
-                f"Found no episode in {where} that can be added, so nothing changed.", report
+            report.revision = manifest.revision if manifest else None
+            deduplication.conclude()
+            lengths, terminated = (
+                np.array([value for segment in deduplication.segments for value in segment.table[name]], int)
+                for name in ("length", "terminated")
             )
-        message = ", ".join(path.absolute().name for path in paths[:5]) + (", ..." if paths[5:] else "")
-        manifest = transaction.commit(
-            lambda head: deduplication.draft(transaction, head, grown, segments, message)
-        )
-        report.revision = manifest.revision if manifest else None
-        deduplication.conclude()
-        _advise(report, deduplication.segments, settings)
+    if len(lengths):
+        report.warnings += advice.about_lengths(lengths, terminated.astype(bool), time_limit)
+        report.warnings += advice.about_options(options, inputs, report)
     return report
 
 
+def _check(report: Report, paths: Sequence[Path], strict: bool) -> None:
+    where = ", ".join(map(str, paths))
+    if strict:
+        report.rejected += [Rejected(file, text) for text, files in report.doubts.items() for file in files]
+    else:
+        report.warnings += [f"{some(files, 3)}: {text}" for text, files in report.doubts.items()]
+    if strict and report.rejected:
+        raise ConversionError(f"Some inputs in {where} were rejected, so --strict committed nothing.", report)
+    if not (report.summaries or report.skipped):
+        raise ConversionError(f"Found no episode in {where} that can be added, so nothing changed.", report)
+
+
 def _run(
-    whole: Task, transaction: Transaction, workers: int | None, scheduler: str | None, report: Report
-) -> tuple[Schema | None, list[Segment]]:
+    whole: Task, workers: int | None, scheduler: str | None, report: Report
+) -> tuple[Schema | None, list[Outcome]]:
     workers = workers or (_CLUSTER_WORKERS if scheduler else available_cores())
     runs = divide(whole.inputs, workers) if whole.inputs else []
     tasks = [dataclasses.replace(whole, inputs=run) for run in runs]
@@ -116,39 +142,20 @@ def _run(
         else:
             outcomes = engines.run_locally(tasks, workers, progress)
     schema = whole.schema
-    segments: list[Segment] = []
-    for task, outcome in zip(tasks, outcomes, strict=True):
+    summaries: dict[object, Summary] = {}
+    for number, (task, outcome) in enumerate(zip(tasks, outcomes, strict=True)):
         try:
             schema = schema.merged(outcome.schema) if schema and outcome.schema else schema or outcome.schema
-        except (
-            SchemaConflict
-        ):  # Two tasks each met a new field. The earlier one's stands, as in a serial run.
-            outcome = dataclasses.replace(task, schema=schema).run()
+        except SchemaConflict:
+            # Two tasks each met a new field. The earlier one's stands, as in a serial run.
+            outcome = outcomes[number] = dataclasses.replace(task, schema=schema).run()
             schema = outcome.schema
-        segments += map(transaction.open, outcome.segments)
         report.rejected += outcome.rejected
         report.notes += outcome.notes
-    return schema, segments
-
-
-def _advise(report: Report, segments: Sequence[Segment], settings: Settings) -> None:
-    if not segments:
-        return
-    lengths, terminated = (
-        np.concatenate([s.table[name] for s in segments]) for name in ("length", "terminated")
-    )
-    limit = settings.options.time_limit
-    if limit is not None and (longer := np.count_nonzero(lengths > limit)):
-        report.warnings.append(
-            f"{longer} episodes are longer than --time-limit {limit}, up to {lengths.max()} steps, and keep "
-            "their flags. If the limit is wrong, run again with the right one and --replace."
-        )
-    elif len(suspects := unmarked_time_limit(lengths, terminated)):
-        report.warnings.append(
-            f"{len(suspects)} of {len(lengths)} episodes share the longest length, {lengths.max()} steps, "
-            "and count as terminated. If that is a time limit, run again with "
-            f"--time-limit {lengths.max()} --replace."
-        )
-    for key in settings.options.renames:
-        if not any(f"'{key}'" in note for note in report.notes):
-            report.warnings.append(f"--map {key}= changed nothing: no converted file has that key.")
+        for text, file in outcome.doubts:
+            report.doubts.setdefault(text, []).append(file)
+        for kind, summary in outcome.summaries.items():
+            if summaries.setdefault(kind, summary) is not summary:
+                summaries[kind].add(summary)
+    report.summaries = list(summaries.values())
+    return schema, outcomes

@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
@@ -24,11 +24,14 @@ class Input:
     name: str
     converter: str
     size: int
+    companions: tuple[Path, ...] = ()
 
     def checksum(self) -> str:
-        if self.path.is_file():
+        if self.path.is_file() and not self.companions:
             return _file_checksum(self.path)
-        lines = (f"{_file_checksum(f)} {f.relative_to(self.path).as_posix()}\n" for f in _files(self.path))
+        folder = self.path.parent if self.companions else self.path
+        files = [self.path, *self.companions] if self.companions else _files(folder)
+        lines = (f"{_file_checksum(f)} {f.relative_to(folder).as_posix()}\n" for f in files)
         return xxhash.xxh3_128_hexdigest("".join(lines).encode(errors="surrogateescape"))
 
     def source(self, checksum: str, settings: str, replacing: bool) -> Source:
@@ -38,15 +41,15 @@ class Input:
 
 
 def find_inputs(
-    sources: Sequence[Path], converters: Mapping[str, Converter], output: Path, report: Report
+    sources: Sequence[Path], converters: Mapping[str, Converter], output: Path | None, report: Report
 ) -> list[Input]:
     """Files that no converter claims go to the report: as rejected if they look meant, else as ignored.
 
     A file looks meant if it was named itself, or ends like the formats that were found. So a config.json is
     a stray among pickles, and a damaged log among battles. One that looks meant and resembles a general
-    container is an input after all, as --map may name its keys.
+    container is an input after all, as --map may name its keys. If nothing else is found, every file is meant.
     """
-    search, met = _Search(converters, output.resolve(), report), []
+    search, met = _Search(converters, output and output.resolve(), report), []
     with progress_bar(None, "finding files", " files") as bar:
         for source in sources:
             if not source.exists():
@@ -58,17 +61,36 @@ def find_inputs(
                 bar.update()
     used = {found.converter for _, found in met if found.converter} or converters
     suffixes = tuple(suffix for name in used for suffix in getattr(converters[name], "SUFFIXES", ()))
+    is_last_resort = not any(
+        found.converter or named or found.name.lower().endswith(suffixes) for named, found in met
+    )
     inputs = []
     for named, found in met:
         if found.converter:
             inputs.append(found)
-        elif not (named or found.name.lower().endswith(suffixes)):
+        elif not (named or is_last_resort or found.name.lower().endswith(suffixes)):
             report.ignored.append(found.name)
         elif isinstance(outcome := _second_look(found, converters), Input):
             inputs.append(outcome)
         else:
             report.rejected.append(outcome)
-    return inputs
+    return _with_companions(inputs, converters, report)
+
+
+def _with_companions(inputs: list[Input], converters: Mapping[str, Converter], report: Report) -> list[Input]:
+    """Of files that are read together, the first stands for all."""
+    kept, taken = [], set[Path]()
+    for found in inputs:
+        companions = getattr(converters[found.converter], "companions", None)
+        try:
+            if companions and found.path not in taken and (others := tuple(companions(found.path))):
+                size = found.size + sum(path.stat().st_size for path in others)
+                found = replace(found, size=size, companions=others)
+                taken.update(others)
+            kept.append(found)
+        except OSError as error:
+            report.rejected.append(unreadable(found.name, error))
+    return [found for found in kept if found.path not in taken]
 
 
 def natural_key(path: Path) -> tuple[list[str | int], str]:
@@ -84,7 +106,7 @@ def unreadable(name: str, error: OSError) -> Rejected:
 
 
 class _Search:
-    def __init__(self, converters: Mapping[str, Converter], output: Path, report: Report) -> None:
+    def __init__(self, converters: Mapping[str, Converter], output: Path | None, report: Report) -> None:
         self.converters, self.output, self.report = converters, output, report
 
     def walk(self, path: Path, name: str, above: frozenset[Path] = frozenset()) -> Iterator[Input]:
@@ -125,6 +147,12 @@ def _second_look(found: Input, converters: Mapping[str, Converter]) -> Input | R
         return Rejected(name, "it is empty. Delete it, or log the episode again.")
     if head.startswith(b"version https://git-lfs"):
         return Rejected(name, "it is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    if name.lower().endswith(".demo"):
+        return Rejected(
+            name,
+            "it is a demonstration of Unity ML-Agents, which is not read here. Load it with "
+            "mlagents.trainers.demo_loader, and save its steps as .npz or as a pickle.",
+        )
     endings = {key: tuple(getattr(converter, "SUFFIXES", ())) for key, converter in converters.items()}
     for key in [key for key in converters if name.lower().endswith(endings[key])] or converters:
         if (resembles := getattr(converters[key], "resembles", None)) and resembles(path):

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from rlkit_data.conversion import action_spaces
 from rlkit_data.conversion.inputs import Input, unreadable
-from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected, installed_converters
+from rlkit_data.converter import Item, Note, ReadOptions, Rejected, installed_converters
 from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import step_count
 from rlkit_data.episode.conforming import conform
@@ -21,22 +22,29 @@ class Settings:
     options: ReadOptions
     schema: str | None = None
 
+    @property
+    def action_space(self) -> str | None:
+        """`--action-space`, if it is one that holds for every format."""
+        given = self.options.flags.get(action_spaces.FLAG)
+        return given if given in (action_spaces.CONTINUOUS, action_spaces.DISCRETE) else None
+
     def fingerprint(self) -> str:
         """Stored with each source, to tell a repeated run from one with other options."""
         options = self.options
         chosen = {"time-limit": options.time_limit, "schema": self.schema, "map": dict(options.renames)}
+        chosen |= {"layout": options.layout, "encoding": options.encoding, "decimal": options.decimal}
         given = {name: value for name, value in (chosen | dict(options.flags)).items() if value}
         return json.dumps(given, sort_keys=True, default=str)
 
 
-def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected | Note | Doubt]:
+def read_input(found: Input, settings: Settings) -> Iterator[Item]:
     """What the converter gives, with paths made relative and the time limit applied."""
     limit = settings.options.time_limit
     try:
         for item in installed_converters()[found.converter].read(found.path, settings.options):
             if isinstance(item, Rejected):
                 yield Rejected(item.source.replace(str(found.path), found.name, 1), item.reason)
-            elif isinstance(item, Note | Doubt):
+            elif not isinstance(item, Episode):
                 yield item
             elif item.episode_id is not None:  # It has been stored before, and its source is settled.
                 yield _limited(item, limit)
@@ -54,6 +62,8 @@ def read_input(found: Input, settings: Settings) -> Iterator[Episode | Rejected 
 
 def admit(episode: Episode, schema: Schema | None, settings: Settings) -> tuple[Episode, Schema]:
     """Like `conform`, with the named schema that was asked for or, in a new dataset, is recognised."""
+    if settings.action_space:
+        episode = action_spaces.in_space(episode, settings.action_space)
     if schema is not None:
         for key, value in episode.metadata.items():
             spec = schema.fields.get(key)

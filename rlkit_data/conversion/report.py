@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from rlkit_data.conversion.summary import Summary
 from rlkit_data.converter import Rejected
 from rlkit_data.errors import RlkitError
 
@@ -12,12 +13,14 @@ class Report:
     """
     Attributes:
         revision: the one committed, or None if there was nothing new.
-        files, episodes, steps: what was added.
+        files, episodes, steps: what was added, or in a dry run would be.
         skipped: files that the dataset already had.
         removed: episodes that were replaced.
         ignored: stray files, by relative path.
         notes: renamings and the like, each with how often it applied.
         warnings: what the user should act on.
+        doubts: the readings among those that the content could not confirm, each with its files.
+        summaries: how each kind of input was read.
     """
 
     revision: int | None = None
@@ -30,6 +33,8 @@ class Report:
     ignored: list[str] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
+    doubts: dict[str, list[str]] = field(default_factory=dict)
+    summaries: list[Summary] = field(default_factory=list)
 
 
 class ConversionError(RlkitError):

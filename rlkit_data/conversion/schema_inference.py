@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rlkit_data.conversion.inputs import Input
 from rlkit_data.conversion.reading import Settings, admit, read_input
@@ -38,7 +39,7 @@ def infer_schema(inputs: Sequence[Input], settings: Settings) -> Schema | None:
             sum(_fits(other, schema, settings) for other, _ in sample),
             schema.name is not None,
             not episode.untyped,
-            sum(schema.fields == other.fields for _, other in sample),
+            sum(_unordered(schema) == _unordered(other) for _, other in sample),
         )
 
     return max(sample, key=support)[1] if sample else None
@@ -46,6 +47,14 @@ def infer_schema(inputs: Sequence[Input], settings: Settings) -> Schema | None:
 
 def _outline(schema: Schema) -> tuple[object, ...]:
     return schema.action_space.kind, {path: schema.fields[path].shape for path in schema.paths("states")}
+
+
+def _unordered(schema: Schema) -> dict[str, object]:
+    """Files that only list their columns in another order agree, so that the first one's order stands."""
+    return {
+        path: (replace(spec, feature_names=None), sorted(spec.feature_names or ()))
+        for path, spec in schema.fields.items()
+    }
 
 
 def _fits(episode: Episode, schema: Schema, settings: Settings) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.conversion.reading import Settings, admit, read_input
-from rlkit_data.converter import Doubt, Note, Rejected
+from rlkit_data.conversion.summary import AS_DEFINED, Summary
+from rlkit_data.converter import Doubt, Note, Reading, Rejected
+from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
 from rlkit_data.store.manifest import SegmentLine
 from rlkit_data.store.record import Record
@@ -32,21 +34,38 @@ class Outcome:
     segments: list[SegmentLine] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)
+    doubts: list[tuple[str, str]] = field(default_factory=list)  # Each with its file.
+    summaries: dict[object, Summary] = field(default_factory=dict)
+    files: int = 0
+    ends: list[tuple[int, bool]] = field(
+        default_factory=list
+    )  # Of a dry run: each length, and if it terminated.
+
+    def count(self, found: Input, reading: Reading, episode: Episode) -> object:
+        """Returns the key of the summary that the episode went into."""
+        kind = found.converter, reading.layout, reading.keys
+        if kind not in self.summaries:
+            self.summaries[kind] = Summary.of(found.converter, found.name, reading, episode)
+        self.summaries[kind].count(episode, reading)
+        return kind
 
 
 @dataclass(frozen=True)
 class Task:
-    """Running it twice is harmless: each run writes segments of its own, and only one run's are committed."""
+    """Running it twice is harmless: each run writes segments of its own, and only one run's are committed.
+
+    `destination` is the storage and the id of the transaction. Without one it is a dry run.
+    """
 
     inputs: Sequence[Input]
     settings: Settings
     schema: Schema | None
-    storage: Storage
-    writer: str
     replacing: bool
+    destination: tuple[Storage, str] | None = None
 
     def run(self, progress: Progress = int) -> Outcome:
-        outcome, segments = Outcome(self.schema), SegmentWriter(self.storage, self.writer)
+        outcome = Outcome(self.schema)
+        segments = SegmentWriter(*self.destination) if self.destination else None
         for found in self.inputs:
             try:
                 source = found.source(found.checksum(), self.settings.fingerprint(), self.replacing)
@@ -55,18 +74,27 @@ class Task:
             else:
                 self._convert(found, source, segments, outcome, progress)
             progress(1)
-        outcome.segments = segments.finish()
+        outcome.segments = segments.finish() if segments is not None else []
         return outcome
 
     def _convert(
-        self, found: Input, source: Source, segments: SegmentWriter, outcome: Outcome, progress: Progress
+        self,
+        found: Input,
+        source: Source,
+        segments: SegmentWriter | None,
+        outcome: Outcome,
+        progress: Progress,
     ) -> None:
-        notes: dict[str, int] = {}
+        remarks: dict[Note | Doubt, None] = {}
         misfits: list[Rejected] = []
-        number = landed = 0
+        kinds: set[object] = set()
+        number, reading = 0, AS_DEFINED
         for item in read_input(found, self.settings):
             if isinstance(item, Note | Doubt):
-                notes[item.text] = 1
+                remarks[item] = None
+                continue
+            if isinstance(item, Reading):
+                reading = item
                 continue
             if isinstance(item, Rejected):
                 outcome.rejected.append(item)
@@ -74,8 +102,13 @@ class Task:
                 try:
                     episode, schema = admit(item, outcome.schema, self.settings)
                     episode = replace(episode, episode_id=item.episode_id or _episode_id(source, number))
-                    segments.add(Record.of(episode, source))
-                    outcome.schema, landed = schema, landed + 1
+                    record = Record.of(episode, source)
+                    if segments is not None:
+                        segments.add(record)
+                    else:
+                        outcome.ends.append((record.row["length"], record.row["terminated"]))
+                    outcome.schema = schema
+                    kinds.add(outcome.count(found, reading, episode))
                 except FormatError as error:
                     misfits.append(
                         Rejected(f"{found.name}#{item.metadata.get('member', number)}", str(error))
@@ -85,8 +118,12 @@ class Task:
         if len(misfits) == number and len({misfit.reason for misfit in misfits}) == 1:
             misfits = [Rejected(found.name, misfits[0].reason)]
         outcome.rejected += dict.fromkeys(misfits)
-        if landed or not number:
-            outcome.notes.update(notes)
+        outcome.files += bool(kinds)
+        for kind in kinds:
+            outcome.summaries[kind].files += 1
+        if kinds or not number:
+            outcome.notes.update(remark.text for remark in remarks if isinstance(remark, Note))
+            outcome.doubts += [(remark.text, found.name) for remark in remarks if isinstance(remark, Doubt)]
 
 
 def divide(inputs: Sequence[Input], workers: int) -> list[Sequence[Input]]:

@@ -13,17 +13,20 @@ from rlkit_schemas.fields import flatten, nest, root
 from rlkit_schemas.schema import SchemaConflict
 
 _ADVICE = "Give it a dataset of its own, or make it match."
+_SAME_ENTRIES = {"states": {"states", "source_next_states"}, "actions": set(ACTION_FIELDS)}
 
 
 def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     """The episode in the schema's dtypes, and the schema grown to cover it.
 
-    A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
+    Named entries that are in another order are put in the schema's. A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
     pixels among float32 ones are usually on another scale; nor do integer actions become continuous.
 
     Raises:
         FormatError: if it does not fit.
     """
+    if schema is not None and episode.schema is not None and episode.schema is not schema:
+        episode = _with_features_of(episode, episode.schema, schema)
     declared = schema or episode.schema
     flat = flatten(episode.fields)
     if declared is not None:
@@ -43,11 +46,32 @@ def spec_of(steps: Any) -> FieldSpec:
     return FieldSpec(steps.dtype.name, steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
 
 
+def _with_features_of(episode: Episode, own: Schema, schema: Schema) -> Episode:
+    """Its named vectors in the order of the schema's; and in its dtype, if they came without one."""
+    fields, specs, final_state = dict(episode), dict(own.fields), episode.final_state
+    for name in specs.keys() & schema.fields.keys() & fields.keys():
+        ours, wanted = specs[name].feature_names, schema.fields[name].feature_names
+        if ours and name in episode.untyped:
+            specs[name] = replace(specs[name], dtype=schema.fields[name].dtype)
+        if ours and wanted and ours != wanted and sorted(ours) == sorted(set(wanted)):
+            order = list(map(ours.index, wanted))
+            for member in fields.keys() & _SAME_ENTRIES.get(name, {name}):
+                fields[member] = fields[member][:, order]
+            if name == "states" and final_state is not None:
+                final_state = np.asarray(final_state)[order]
+            specs[name] = replace(specs[name], feature_names=wanted)
+    if specs == own.fields:
+        return episode
+    episode = replace(episode, fields=fields, final_state=final_state)
+    space = action_space_of(episode) if own.action_space.inferred else own.action_space
+    return replace(episode, schema=replace(own, fields=specs, action_space=space))
+
+
 def _own_schema(episode: Episode, flat: dict[str, Any]) -> Schema:
     specs = {path: spec_of(steps) for path, steps in flat.items()}
     if specs["teacher_actions"].shape != specs["actions"].shape:
         raise SchemaConflict(f"'teacher_actions' is {specs['teacher_actions']}, 'actions' {specs['actions']}")
-    seen = Schema(specs, _action_space(episode))
+    seen = Schema(specs, action_space_of(episode))
     if episode.schema is None:
         return seen
     for path, spec in episode.schema.fields.items():
@@ -100,7 +124,7 @@ def _final_state(episode: Episode, flat: dict[str, Any]) -> Any:
     return nest(final)["states"]
 
 
-def _action_space(episode: Episode) -> ActionSpace:
+def action_space_of(episode: Episode) -> ActionSpace:
     """The smallest space that holds the episode's known actions."""
     actions, advice = (episode[name] for name in ACTION_FIELDS)
     if "action_known" in episode:

@@ -2,20 +2,25 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rlkit_converters.minari.spaces import action_space, decode, joined_actions, parse_space, split_text
-from rlkit_converters.minari.storage import MAIN_FILE, Loader, Stored, stored_episodes
+from rlkit_converters.minari.storage import MAIN_FILE, STEP_KEYS, Stored, stored_episodes
+from rlkit_converters.reading.columns import rows_of
 from rlkit_converters.reading.containers import hdf5
 from rlkit_converters.reading.containers.files import read_json
 from rlkit_converters.reading.records import Items, read_each, read_episode
-from rlkit_data.converter import Note, ReadOptions, Rejected
+from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_data.export import REPEATED
+from rlkit_data.system.wording import some
 from rlkit_schemas.fields import flatten, nest
+
+LAYOUTS = ("steps", "leading")
 
 _DERIVED = ("total_steps", REPEATED, *(f"rewards_{name}" for name in ("sum", "mean", "std", "max", "min")))
 
@@ -35,13 +40,35 @@ def read(path: Path, options: ReadOptions) -> Items:
         states, actions = (parse_space(described, key) for key in ("observation_space", "action_space"))
         shared = _environment(described)
 
-        def read_one(load: Loader) -> Iterator[Episode | Note]:
-            return _episode(load(), states, actions, shared, options)
+        short: list[str] = []
 
-        yield from read_each(path, episodes.items(), read_one)
+        def read_one(name: str) -> Iterator[Episode | Note]:
+            stored = episodes[name]()
+            if _lacks_an_observation(stored):
+                short.append(name)
+                stored = _without_first_step(stored) if options.layout == "leading" else stored
+            return _episode(stored, states, actions, shared, options)
+
+        yield from read_each(path, zip(episodes, episodes, strict=True), read_one)
+    if short and options.layout not in LAYOUTS:
+        yield Doubt(
+            f"Minari has one observation more than actions, but {some(short, 5)} has not, and the last was taken "
+            "to be missing. Pass --layout steps to confirm it, or --layout leading if it is the first."
+        )
     if isinstance(total := described.get("total_episodes"), int) and total > len(episodes):
         reason = f"it claims {total:,} episodes, but holds {len(episodes):,}. Copy or download it again."
         yield Rejected(str(path), reason)
+
+
+def _lacks_an_observation(stored: Stored) -> bool:
+    observations, actions = (step_count(stored.record.get(key)) for key in ("observations", "actions"))
+    return bool(actions) and observations == actions
+
+
+def _without_first_step(stored: Stored) -> Stored:
+    """Its state was not logged, so each observation is the one that an action led to."""
+    steps = {key: rows_of(stored.record[key], slice(1, None)) for key in STEP_KEYS if key in stored.record}
+    return replace(stored, record={**stored.record, **steps})
 
 
 def _episode(

@@ -18,8 +18,7 @@ from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, nest
 
 MAIN_FILE = "main_data.hdf5"
-
-_PADDED = ("actions", "rewards", "terminations", "truncations")
+STEP_KEYS = ("actions", "rewards", "terminations", "truncations")
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def _from_tables(folder: Path) -> Stored:
     record = nest(flat)
     # The last row is padding, except in the few episodes that lack their final observation.
     if metadata.get("total_steps") != step_count(record.get("rewards")) and not _ends_on_last_row(record):
-        padded = flatten({key: record[key] for key in _PADDED if key in record})
+        padded = flatten({key: record[key] for key in STEP_KEYS if key in record})
         record |= nest({path: steps[:-1] for path, steps in padded.items()})
     return Stored(record, metadata, budget)
 

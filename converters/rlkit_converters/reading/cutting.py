@@ -1,186 +1,190 @@
-"""Cutting arrays that hold many episodes end to end, reading one episode at a time."""
+"""The one cutter: from a log whose rows run along time to its episodes, read one at a time."""
 
-import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.names import ALIASES, key_for, required_keys
-from rlkit_converters.reading.records import Items, read_each, read_episode
-from rlkit_data.converter import Note, ReadOptions
-from rlkit_data.episode import END_FLAGS, STANDARD_FIELDS, Episode
-from rlkit_data.episode.arrays import as_flags, as_numeric, step_count
+from rlkit_converters.reading.columns import is_unread, leaves, loaded, picked, row_bytes, rows_of, size_of
+from rlkit_converters.reading.ends import LAST_ROW, find_ends, marked, marks_of, numbered
+from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.grouping import gathered
+from rlkit_converters.reading.log import Log
+from rlkit_converters.reading.names import ALIASES, MARKERS, actions_key
+from rlkit_converters.reading.records import NO_STEPS
+from rlkit_data.episode import END_FLAGS, STANDARD_FIELDS
+from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_data.system.wording import some
-from rlkit_schemas import ActionSpace
-from rlkit_schemas.fields import flatten, nest, root
-
-MARKERS = {
-    "episode": (
-        *(
-            "episode_id",
-            "episode_ids",
-            "episode_index",
-            "episode_idx",
-            "episode_number",
-            "ep",
-            "ep_id",
-            "eps_id",
-        ),
-        *("trajectory", "trajectory_id", "traj", "traj_id"),
-    ),
-    "episode_starts": ("episode_start", "is_first"),
-}
-"""Keys that only say where episodes are. They can be named with --map too."""
 
 _LARGEST_METADATA_BYTES = 4096  # It is repeated in every episode.
-_BLOCK_BYTES = 16 << 20
 
 
-class Unread(Protocol):
-    """An array in a file. `array[a:b]` reads rows, and `array[()]` all of it."""
+class Piece:
+    """The rows of one episode, and why they end. They are read only by `load`, which may refuse them."""
 
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    @property
-    def nbytes(self) -> int: ...
-    def __getitem__(self, rows: Any, /) -> Any: ...
+    def __init__(self, log: Log, name: object, reason: str, rows: Mapping[Any, slice] | None = None) -> None:
+        self.name, self.reason, self._log, self._rows = name, reason, log, rows
 
-
-def read_flat(
-    path: Path,
-    arrays: Mapping[str, Any],
-    options: ReadOptions,
-    budget: Budget,
-    space: ActionSpace | None = None,
-) -> Items:
-    """`arrays` holds `Unread`s and dicts of them.
-
-    The states may have a row more for each episode, which is its final state.
-    """
-    renames = options.renames
-    states_key, actions_key = required_keys(arrays, renames)
-    rows = step_count(arrays[actions_key]) or 0
-    budget.check_piece(f"'{actions_key}' with {rows:,} rows", 8 * rows)
-    markers = {name: key_for(name, arrays, renames, aliases) for name, aliases in MARKERS.items()}
-    ends, notes = _ends(arrays, markers, rows, options)
-    edges = [0, *(np.flatnonzero(ends) + 1).tolist()]
-    with_finals = rows + len(edges) - 1 if step_count(arrays[states_key]) != rows else None
-    standard = {
-        key_for(name, arrays, renames) for name in (*STANDARD_FIELDS, *ALIASES) if name != "final_state"
-    }
-    steps: dict[str, Unread] = {}
-    constants, large = {}, []
-    for name, array in flatten({k: v for k, v in arrays.items() if k not in markers.values()}).items():
-        count = step_count(array)
-        if count is not None and count in (rows, with_finals) and root(name) != "metadata":
-            steps[name] = array
-        elif root(name) in standard and not (count is None and len(edges) == 2):
-            raise FormatError(f"'{name}' has {count} rows, but '{actions_key}' has {rows}. Save it again.")
-        elif array.nbytes <= _LARGEST_METADATA_BYTES or root(name) == key_for("final_state", arrays, renames):
-            budget.check_piece(f"'{name}'", array.nbytes)
-            constants[name] = array[()]
-        else:
-            large.append(name)
-    if large:
-        notes.append(f"left out {some(large, 5)}: not one row a step, and too large for metadata")
-    notes += [f"found the episodes by '{key}'" for key in markers.values() if key]
-
-    def read(part: tuple[int, tuple[int, int]]) -> Iterator[Episode | Note]:
-        number, (start, stop) = part
-        size = sum(array.nbytes // array.shape[0] for array in steps.values()) * (stop - start)
-        budget.check_piece(f"an episode of {stop - start:,} steps", size)
-        plain, longer = slice(start, stop), slice(start + number, stop + number + 1)
-        record = nest({name: a[plain if a.shape[0] == rows else longer] for name, a in steps.items()})
-        metadata = nest(constants)
-        if len(edges) == 2:  # They describe this episode, and may be its end flag or its final state.
-            own = {key_for(name, metadata, renames) for name in (*END_FLAGS, "final_state")} - {None}
-            record |= {key: metadata.pop(key) for key in own}
-        if markers["episode"]:
-            metadata["episode"] = np.asarray(arrays[markers["episode"]][start : start + 1]).item()
-        return read_episode(_without_stand_in(record, renames), renames, metadata, space)
-
-    yield from read_each(path, ((part[0], part) for part in enumerate(pairwise(edges))), read)
-    yield from map(Note, notes)
+    def load(self) -> Log | None:
+        """None if the rows hold no step."""
+        log, values = self._log, dict(self._log.values)
+        if self._rows is not None:
+            values |= {key: rows_of(values[key], rows) for key, rows in self._rows.items()}
+            log = replace(log, values=values, is_episode=False)
+        aligned = log.align(log) if log.align else log
+        if aligned is None:
+            log.note("left out a state that stands alone, with no step from it")
+        return aligned and _without_stand_in(aligned)
 
 
-def _ends(
-    arrays: Mapping[str, Any], markers: Mapping[str, Any], rows: int, options: ReadOptions
-) -> tuple[np.ndarray, list[str]]:
-    """[rows] bool, true on the last step of each episode; and notes."""
-
-    def column(key: str) -> np.ndarray:
-        if math.prod(getattr(arrays[key], "shape", ())) != rows or step_count(arrays[key]) != rows:
-            raise FormatError(
-                f"'{key}' does not have one value for each of the {rows:,} actions. Save it again."
-            )
-        return np.asarray(arrays[key][()]).reshape(rows)
-
-    def flags(key: str) -> np.ndarray:
-        if (values := as_numeric(column(key))) is None:
-            raise FormatError(f"'{key}' does not hold numbers. Use only true and false.")
-        return as_flags(key, values)
-
-    ends = np.zeros(rows, bool)
-    notes: list[str] = []
-    ends[-1:] = True
-    if key := markers["episode"]:
-        numbers = column(key)
-        ends[:-1] = numbers[1:] != numbers[:-1]
-        if len(np.unique(numbers)) == ends.sum():
-            return ends, notes
-        raise FormatError(f"the episodes in '{key}' are interleaved. Sort the arrays by it, or save a table.")
-    if key := markers["episode_starts"]:
-        ends[:-1] = flags(key)[1:]
-    keys = {name: key_for(name, arrays, options.renames) for name in END_FLAGS}
-    for key in keys.values():
-        if key and step_count(arrays[key]) is not None:
-            ends |= flags(key)
-    has_finals = step_count(arrays[key_for("states", arrays, options.renames)]) != rows
-    if keys["truncations"] or keys["dones"] or markers["episode_starts"] or has_finals:
-        return ends, notes
-    jumps = _jumps(arrays, rows, options.renames) & ~ends
-    if 0 < 2 * jumps.sum() < (~ends).sum():  # Else the rows are not in order, or the next states differ.
-        ends |= jumps
-        notes.append("found no time-outs, and cut episodes where the next state is not the following row")
-    return cut_at_limit(ends, options.time_limit), notes
+def cut(log: Log) -> Iterator[Piece]:
+    """Episodes are told apart by their ids; and within those by marks, breaks and the time limit."""
+    if log.is_episode and not log.length:
+        yield Piece(log, log.name, LAST_ROW)  # Making the episode says what is wrong with it.
+    elif not log.length:
+        raise FormatError(NO_STEPS)
+    elif ids := numbered(log):
+        yield from _by_ids(log, *ids)
+    else:
+        yield from _by_ends(log)
 
 
-def cut_at_limit(ends: np.ndarray, time_limit: int | None) -> np.ndarray:
-    """Where time-outs were not logged, a run longer than the limit is several episodes."""
-    if time_limit is not None:
-        edges = np.append(0, np.flatnonzero(ends) + 1)
-        for run in np.flatnonzero(np.diff(edges) > time_limit):
-            ends[edges[run] + time_limit - 1 : edges[run + 1] : time_limit] = True
-    return ends
+def _by_ids(log: Log, numbers: np.ndarray, ids: list[Any]) -> Iterator[Piece]:
+    source = log.source("episode")
+    changes, unequal = np.flatnonzero(np.diff(numbers)), None
+    if len(changes) >= len(ids) and not log.is_table:
+        unequal = log_breaks(log)
+    if unequal is not None and 2 * unequal[changes].sum() < len(changes):
+        raise FormatError(
+            f"the episodes in '{source}' are interleaved, but the next states run on from row to row. "
+            f"If it does not name the episode, drop it with --map {source}=."
+        )
+    if step_count(log.states) != log.length:
+        if len(changes) >= len(ids):
+            raise FormatError(f"the episodes in '{source}' are interleaved. Sort the arrays by it.")
+        by_id = replace(log, marks={f"'{source}' changes": np.diff(numbers, append=-1) != 0})
+        yield from _by_ends(by_id, ids)
+        return
+    log, columns = _parted(log, len(ids))
+    size = sum(map(row_bytes, columns.values()))
+    log.budget.check_piece("its longest episode", int(np.bincount(numbers).max()) * size)
+    for name, values in gathered(columns, numbers, ids):
+        part = replace(log, values=values, metadata={**log.metadata, "episode": name}, is_episode=True)
+        part = _in_order(part)
+        is_reset = marked(part)[:-1].any() and jumps_after(strides(part), np.flatnonzero(marked(part)[:-1]))
+        for piece in _by_ends(replace(part, marks=marks_of(part) if is_reset else {})):
+            piece.name = name
+            if piece.reason == LAST_ROW:
+                piece.reason = f"'{source}' changes"
+            yield piece
 
 
-def _jumps(arrays: Mapping[str, Any], rows: int, renames: Mapping[str, str]) -> np.ndarray:
-    """[rows] bool: where the next state is not the state in the following row."""
-    jumps = np.zeros(rows, bool)
-    states, following = (
-        flatten({"": arrays[key]}) if (key := key_for(name, arrays, renames)) else {}
-        for name in ("states", "next_states")
-    )
-    for path in states.keys() & following.keys():
-        now, then = states[path], following[path]
-        size = _BLOCK_BYTES * rows // max(now.nbytes, then.nbytes, 1)
-        if now.shape != then.shape or now.shape[:1] != (rows,) or not size:
+def _in_order(log: Log) -> Log:
+    """Sorted by the step counter, if there is one."""
+    steps = log.scalars("step") if log.is_table else None
+    if steps is None or not (steps[1:] < steps[:-1]).any():
+        return log
+    return replace(log, values=picked(log.values, np.argsort(steps, kind="stable")))
+
+
+def _by_ends(log: Log, ids: list[Any] | None = None) -> Iterator[Piece]:
+    """The states may have a row more for each episode, or for the last, which is its final state."""
+    ends, reasons = find_ends(log)
+    why = {row: reason for reason, rows in reasons.items() for row in rows.tolist()}
+    if log.is_episode and len(ends) == 1:
+        if not all(map(_is_in_memory, log.values.values())):
+            log.budget.check_piece("an episode", size_of(log.values))
+            log = replace(log, values=loaded(log.values))
+        yield Piece(log, log.name, why[log.length - 1])
+        return
+    length = log.length
+    log, columns = _parted(log, len(ends))
+    spare = {key: (step_count(column) or 0) - length for key, column in columns.items()}
+    size = sum(map(row_bytes, columns.values()))
+    longest = int(np.diff(ends, prepend=-1).max())
+    log.budget.check_piece(f"an episode of {longest:,} steps", size * longest)
+    for number, (start, stop) in enumerate(pairwise([0, *(ends + 1).tolist()])):
+        plain = slice(start, stop)
+        by_spare = {0: plain, 1: slice(start, stop + (stop == length))}
+        by_spare[len(ends)] = slice(start + number, stop + number + 1)
+        part = replace(log, metadata={**log.metadata, "episode": ids[number]}) if ids else log
+        name = f"{log.name}.{number}".lstrip(".")
+        yield Piece(part, name, why[stop - 1], {key: by_spare[count] for key, count in spare.items()})
+
+
+def _parted(log: Log, episodes: int) -> tuple[Log, dict[Any, Any]]:
+    """The log without its markers and with its constants as metadata; and its columns."""
+    keys, length = log.keys, log.length
+    counts = {length}
+    states = step_count(log.states)
+    if states == length + episodes or (states == length + 1 and "next_states" not in keys):
+        counts.add(states)
+    markers = [keys[name] for name in MARKERS if log.column(name) is not None]
+    standard = {keys[name] for name in (*STANDARD_FIELDS, *ALIASES) if name in keys and name != "final_state"}
+    own = [keys[name] for name in (*END_FLAGS, "final_state") if name in keys and episodes == 1]
+    columns, whole, constants, large = {}, {}, {}, []
+    for key, value in log.values.items():
+        if key in markers:
+            log.note(f"found the episodes by '{log.sources.get(key, key)}'")
             continue
-        for start in range(0, rows - 1, size):
-            stop = min(start + size, rows - 1)
-            a, b = np.asarray(now[start + 1 : stop + 1]), np.asarray(then[start:stop])
-            jumps[start:stop] |= ((a != b) & ((a == a) | (b == b))).reshape(stop - start, -1).any(axis=1)
-    return jumps
+        steps, rest = (None, value) if key == "metadata" else _with_rows(value, counts)
+        if steps is not None:
+            if step_count(steps) is None:
+                raise _misfit(log, key, steps)
+            columns[key] = steps
+            if rest is None:
+                continue
+        if key in own and (step_count(rest) is None or key == keys.get("final_state")):
+            log.budget.check_piece(f"'{key}'", size_of(rest))
+            whole[key] = loaded(rest)  # It describes the one episode.
+        elif key in standard and not (step_count(rest) is None and (episodes == 1 or log.is_episode)):
+            raise _misfit(log, key, rest)
+        elif (small := _small(rest, str(key), large)) is not None or rest is None:
+            constants[key] = small
+    if large:
+        log.note(f"left out {some(large, 5)}: not one row a step, and too large for metadata")
+    return replace(log, values=columns | whole, metadata={**log.metadata, **constants}), columns
 
 
-def _without_stand_in(record: dict[str, Any], renames: Mapping[str, str]) -> dict[str, Any]:
-    """Where `has_next` is false, the next state only repeats the state."""
-    key = key_for("next_states", record, renames)
-    if key and isinstance(record.get("has_next"), np.ndarray) and not record.pop("has_next")[-1].all():
-        del record[key]
-    return record
+def _with_rows(value: Any, counts: set[int]) -> tuple[Any, Any]:
+    """A value parted into what has one of these numbers of rows, and the rest. Either may be None."""
+    if not (isinstance(value, Mapping) and value and all(isinstance(key, str) for key in value)):
+        return (value, None) if step_count(value) in counts else (None, value)
+    step_count(value)  # Refuses runaway nesting before we recurse into it.
+    parts = {key: _with_rows(member, counts) for key, member in value.items()}
+    steps, rest = ({key: part[n] for key, part in parts.items() if part[n] is not None} for n in (0, 1))
+    return steps or None, rest or None
+
+
+def _misfit(log: Log, key: Any, value: Any) -> FormatError:
+    count = next((n for leaf in leaves(value) if (n := step_count(leaf)) != log.length), None)
+    return FormatError(
+        f"'{key}' has {count} rows, but '{actions_key(log.keys)}' has {log.length}. Save it again."
+    )
+
+
+def _small(value: Any, path: str, large: list[str]) -> Any:
+    """What of a constant is fit for metadata, read. The paths of the rest are added to `large`."""
+    if isinstance(value, Mapping) and value:
+        members = {key: _small(member, f"{path}/{key}", large) for key, member in value.items()}
+        return {key: member for key, member in members.items() if member is not None} or None
+    if size_of(value) <= _LARGEST_METADATA_BYTES:
+        return loaded(value)
+    large.append(path)
+    return None
+
+
+def _is_in_memory(value: Any) -> bool:
+    step_count(value)  # Refuses runaway nesting before we recurse into it.
+    return not any(map(is_unread, leaves(value)))
+
+
+def _without_stand_in(log: Log) -> Log:
+    """Where `has_next` is false, the next state only stands in for one that was not logged."""
+    has_next = log.values.get("has_next")
+    if "next_states" not in log.keys or not isinstance(has_next, np.ndarray) or log.is_episode:
+        return log
+    return log.without("has_next", *([] if has_next[-1].all() else [log.keys["next_states"]]))

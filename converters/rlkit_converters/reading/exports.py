@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from rlkit_converters.reading.names import read_record
+from rlkit_converters.reading.records import read_record
 from rlkit_data.converter import Note
 from rlkit_data.episode import Episode, build_episode
 from rlkit_data.errors import FormatError

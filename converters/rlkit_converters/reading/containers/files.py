@@ -1,6 +1,7 @@
 """Small reads that tell formats apart: a file's first bytes, and the JSON that describes a folder."""
 
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,3 +25,13 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError, RecursionError) as error:
         raise FormatError(f"{path.name} is cut off or damaged ({error}). Copy it again.") from None
+
+
+def names_in(folder: Path) -> tuple[str, ...]:
+    """Of its files that are not hidden, sorted. The folder is listed again only once it has changed."""
+    return _listing(folder.absolute(), folder.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=4)
+def _listing(folder: Path, _changed: int) -> tuple[str, ...]:
+    return tuple(sorted(path.name for path in folder.iterdir() if not path.name.startswith(".")))

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +21,7 @@ from rlkit_data.system.compression import ZIP_MAGIC, decompressor
 MAX_UNPACKED_BYTES = 16 << 30
 
 _HEAD_BYTES = 512
-_OLD_PROTOCOL = re.compile(rb"\(+[dl]p\d+\n|\(*[}\]]q|c[\w.]+\n\w+\n")  # a first dict, list or class
+_OLD_PROTOCOL = re.compile(rb"\(+[dl]p\d+\n|\(*[}\]]q|\(?[ci][\w.]+\n\w+\n")  # a first dict, list or class
 
 
 def looks_like_pickle(path: Path, named_so: bool) -> bool:
@@ -39,15 +40,20 @@ def looks_like_pickle(path: Path, named_so: bool) -> bool:
 
 def load_objects(path: Path, loading: Loading) -> Iterator[Any]:
     """Each object in the file: logs written with `pickle.dump` in a loop hold many."""
+    with explained(), _open(path) as stream:
+        if stream.peek(4).startswith(ZIP_MAGIC):
+            yield load_zip(zipfile.ZipFile(stream), loading, MAX_UNPACKED_BYTES)
+            return
+        while stream.peek(1):
+            content = loading.load(stream)
+            is_legacy = type(content) is int and content == LEGACY_MAGIC
+            yield load_legacy(stream, loading, MAX_UNPACKED_BYTES) if is_legacy else content
+
+
+@contextmanager
+def explained() -> Iterator[None]:
     try:
-        with _open(path) as stream:
-            if stream.peek(4).startswith(ZIP_MAGIC):
-                yield load_zip(zipfile.ZipFile(stream), loading, MAX_UNPACKED_BYTES)
-                return
-            while stream.peek(1):
-                content = loading.load(stream)
-                is_legacy = type(content) is int and content == LEGACY_MAGIC
-                yield load_legacy(stream, loading, MAX_UNPACKED_BYTES) if is_legacy else content
+        yield
     except FormatError:
         raise
     except ImportError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rlkit_converters.reading.containers.pickles.objects import Unbuilt
 from rlkit_data.episode.arrays import MAX_NESTING
 from rlkit_data.errors import FormatError
 from rlkit_data.store.irregular import storable
@@ -21,6 +22,8 @@ class Simplifier:
 
     def plain(self, value: Any, depth: int = 0) -> Any:
         if type(value) in (int, float, str, bool) or isinstance(value, np.generic):
+            return value
+        if isinstance(value, Unbuilt):
             return value
         if depth > MAX_NESTING:
             raise FormatError(f"it is nested more than {MAX_NESTING} deep, or contains itself.")

@@ -1,10 +1,12 @@
 """An unpickler that builds data and runs nothing else.
 
 NumPy's own constructors are not safe to expose: `ndarray` and a forged dtype both turn bytes into pointers.
-So a pickle gets stand-ins, which pass on only what a real array would have written.
+So a pickle gets stand-ins, which pass on only what a real array would have written. Any other class
+is a stand-in too, which only keeps the attributes of its instances and refuses to be called.
 """
 
 import collections
+import contextlib
 import datetime
 import io
 import math
@@ -15,8 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from rlkit_converters.reading.containers.pickles import tensors
-from rlkit_data.errors import FormatError
+from rlkit_converters.reading.containers.pickles import objects, tensors
 
 _make_scalar: Any = np.float64(0).__reduce__()[0]
 
@@ -26,10 +27,11 @@ class Loading:
 
     Attributes:
         made_objects: whether anything may have been built that is not plain data.
+        kept_objects: whether anything may be an `objects.Unbuilt`.
     """
 
     def __init__(self, trusted: bool) -> None:
-        self.trusted, self.made_objects = trusted, False
+        self.trusted, self.made_objects, self.kept_objects = trusted, False, False
 
     def load(self, stream: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any:
         return _Unpickler(stream, self, persistent_load).load()
@@ -53,19 +55,19 @@ class _Unpickler(pickle.Unpickler):
             return stand_in
         if full in _PLAIN_TYPES:
             return _PLAIN_TYPES[full]
+        if full in objects.TENSOR_DICTS:
+            return partial(objects.TENSOR_DICTS[full])
         if self._loading.trusted or full == "collections.defaultdict":
-            self._loading.made_objects |= not (full in _STAND_INS or full == "numpy.ndarray")
-            return super().find_class(module, name)
+            with contextlib.suppress(ModuleNotFoundError, AttributeError):  # Its attributes may be enough.
+                found = super().find_class(module, name)
+                self._loading.made_objects |= not (full in _STAND_INS or full == "numpy.ndarray")
+                return found
         if full == "numpy.ndarray":
             return None  # Arrays name it as their type, and never call it.
-        if full in _STAND_INS:
-            return partial(
-                _STAND_INS[full]
-            )  # A pickle can set attributes on what it gets, so give a fresh one.
-        raise FormatError(
-            f"it names {module}.{name}, which is not on the allow-list, so it was not run. "
-            "If you trust whoever made the file, pass --trust-pickle."
-        )
+        if full in _STAND_INS:  # A pickle can set attributes on what it gets, so give a fresh one.
+            return partial(_STAND_INS[full])
+        self._loading.kept_objects = True
+        return objects.stand_in(f"{module}.{name}", self._loading.trusted)
 
 
 def _nested_storage(loading: Loading, data: bytes) -> Any:
@@ -137,6 +139,8 @@ _STAND_INS: dict[str, Callable[..., Any]] = {
     "_codecs.encode": partial(_bytes, bytes),
     "builtins.bytes": partial(_bytes, bytes),
     "builtins.bytearray": partial(_bytes, bytearray),
+    "copyreg._reconstructor": objects.reconstructed,
+    "copy_reg._reconstructor": objects.reconstructed,
 }
 _PLAIN_TYPES = {
     f"{kind.__module__}.{kind.__name__}": kind

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rlkit_converters.reading.containers.packed import is_packed
 from rlkit_data.episode.arrays import MAX_NESTING, as_numeric
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten, root
@@ -47,6 +48,7 @@ class Kind:
         dtype: None if it is empty or not `regular`.
         count: of the cells that are present.
         counts: whether each is a single number that could count something: 0, 1, 2 and so on.
+        least: the smallest of such numbers.
     """
 
     dtype: np.dtype | None = None
@@ -54,6 +56,7 @@ class Kind:
     regular: bool = True
     count: int = 0
     counts: bool = True
+    least: float = np.inf
 
     def add(self, cells: Cells) -> None:
         self.count += len(cells.values)
@@ -65,6 +68,7 @@ class Kind:
                 self.dtype = array.dtype if self.dtype is None else np.result_type(self.dtype, array.dtype)
                 self.shape = array.shape[1:]
                 self.counts = self.counts and are_counts(array)
+                self.least = min(self.least, array.min()) if self.counts else self.least
 
     def spread(self, cells: Cells) -> np.ndarray:
         """A row for each row of the block, with NaN, zero or None in the gaps."""
@@ -90,15 +94,20 @@ def are_counts(values: Any) -> bool:
     return bool(((exact >= 0) & (exact < 2**31) & (exact == np.floor(exact))).all())
 
 
-def unfolded(block: Block, numeric: Collection[str], unit: str) -> Block:
-    """In the columns that must be numeric, lists written as text are parsed, and dicts become paths."""
+def unfolded(block: Block, numeric: Collection[str], unit: str, unpack: Callable[[Any, str], Any]) -> Block:
+    """In the columns that must be numeric, text is parsed or unpacked, and dicts become paths."""
+
+    def read(cell: str | bytes, where: str) -> Any:
+        return unpack(cell, where) if is_packed(cell) else _parsed(cell, where) if type(cell) is str else cell
+
     columns: dict[str, Cells] = {}
     for path, cells in block.columns.items():
         if root(path) in numeric and isinstance(cells.values, list):
             places = block.places[cells.present].tolist()
             pairs = zip(cells.values, places, strict=True)
             values = [
-                _parsed(v, f"{unit} {at}, column '{root(path)}'") if type(v) is str else v for v, at in pairs
+                read(v, f"{unit} {at}, column '{root(path)}'") if type(v) in (str, bytes) else v
+                for v, at in pairs
             ]
             columns |= _by_path(path, Cells(values, cells.present), depth=0)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from rlkit_converters.reading.containers.images import decode_frames
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
 from rlkit_converters.reading.containers.tables.steps import read_steps
 from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.names import key_for
-from rlkit_converters.reading.records import Items, read_each, read_episode
+from rlkit_converters.reading.log import Log
+from rlkit_converters.reading.names import find_keys
+from rlkit_converters.reading.pipeline import read_logs
+from rlkit_converters.reading.records import NO_STEPS, Items
 from rlkit_data.converter import ReadOptions
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError
@@ -40,7 +43,7 @@ def read_table(
     """A table with a step in each row, or an episode. `frames` reads it from the start."""
     first = next((frame for frame in frames() if frame.height), None)
     if first is None:
-        raise FormatError("it holds no steps. Log or export it again.")
+        raise FormatError(NO_STEPS)
 
     def blocks() -> Iterator[Block]:
         start = 0
@@ -49,12 +52,12 @@ def read_table(
                 yield as_block(frame, np.arange(start, start + frame.height), budget)
                 start += frame.height
 
-    def read_row(frame: pl.DataFrame) -> Any:
-        return read_episode({column.name: _only_cell(column) for column in frame}, options.renames)
+    def as_log(number: int, row: pl.DataFrame) -> Log:
+        return Log({c.name: _only_cell(c) for c in row}, options, budget, name=str(number), is_episode=True)
 
     if _has_episodes(first, options.renames):
         rows = (row for frame in frames() for row in frame.iter_slices(1))
-        yield from read_each(path, enumerate(rows), read_row)
+        yield from read_logs(path, starmap(as_log, enumerate(rows)))
     else:
         yield from read_steps(path, first.columns, blocks, options, budget, from_text=False)
 
@@ -112,10 +115,10 @@ def _only_cell(column: pl.Series) -> Any:
 
 
 def _has_episodes(frame: pl.DataFrame, renames: Mapping[str, str]) -> bool:
+    keys = find_keys(dict.fromkeys(frame.columns, True), renames)
+
     def lengths(names: Sequence[str]) -> Iterator[pl.Series]:
-        for key in filter(
-            None, (key_for(name, dict.fromkeys(frame.columns, True), renames) for name in names)
-        ):
+        for key in filter(None, map(keys.get, names)):
             if isinstance((column := _stored(frame[key])).dtype, pl.List | pl.Array):
                 yield (column.list if column.dtype == pl.List else column.arr).len()
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from rlkit_converters.reading.cutting import MARKERS
-from rlkit_converters.reading.names import ALIASES, missing_key
+from rlkit_converters.reading.names import ALIASES, MARKERS, SIGNS, missing_key
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError
 from rlkit_data.system.wording import some
@@ -18,18 +17,25 @@ VECTORS = ("next_states", "final_state", "action_masks", "teacher_actions", "sta
 NUMERIC = (*VECTORS, *END_FLAGS, "episode_starts", "rewards", "action_known", "mask_exact")
 
 _ONLY_IN_TABLES = {
-    "step": ("step_id", "step_index", "step_idx", "timestep", "time_step", "frame_index", "t"),
     "states": ("s",),
     "actions": ("a",),
     "rewards": ("next_reward", "r"),
-    "dones": ("next_done",),
-    "terminations": ("next_terminated",),
-    "truncations": ("next_truncated",),
     "next_states": ("new_obs", "next_s", "obs_next", "state_next"),
     "action_masks": ("mask",),
 }
+_AFTER_THE_STEP = {
+    "dones": ("next_done",),
+    "terminations": ("next_terminated",),
+    "truncations": ("next_truncated",),
+}
+"""TorchRL's real flags. They come first, as those beside them without `next` are never set."""
 _SPELLINGS = {
-    role: (role, *(ALIASES | MARKERS).get(role, ()), *_ONLY_IN_TABLES.get(role, ()))
+    role: (
+        *_AFTER_THE_STEP.get(role, ()),
+        role,
+        *(ALIASES | MARKERS | SIGNS).get(role, ()),
+        *_ONLY_IN_TABLES.get(role, ()),
+    )
     for role in dict.fromkeys((*PLACES, *NUMERIC, "game_states"))
 }
 _ONLY_NUMBERED = ("mask", "masks")  # A single column of that name marks padding or ends.
@@ -87,6 +93,7 @@ def make_plan(
                 del free[column]
     if "states" not in plan.columns or plan.columns.keys().isdisjoint(ACTION_FIELDS):
         raise missing_key("actions" if "states" in plan.columns else "states", columns)
+    _in_one_order(plan)
     for column in free:
         name = column
         while name in plan.columns or name in _SPELLINGS:
@@ -95,6 +102,15 @@ def make_plan(
     if free:
         plan.notes.append(f"kept {some(list(map(repr, free)))} beside the states, under their own names")
     return plan
+
+
+def _in_one_order(plan: Plan) -> None:
+    """`next_obs_y, next_obs_x` follow `obs_x, obs_y`."""
+    for role, model in (("next_states", "states"), ("final_state", "states"), ("teacher_actions", "actions")):
+        labels, wanted = plan.labels.get(role, []), plan.labels.get(model, [])
+        if labels and sorted(labels) == sorted(wanted):
+            plan.columns[role] = [plan.columns[role][labels.index(label)] for label in wanted]
+            plan.labels[role] = wanted
 
 
 def _follow(plan: Plan, free: dict[str, str], pattern: str, name: str) -> None:

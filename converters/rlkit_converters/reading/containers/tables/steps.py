@@ -1,26 +1,36 @@
-"""Reading a table with one step in each row, in two passes: to find the episodes, then to gather them."""
+"""A table with one step in each row, as a log. A first pass finds the type of each column."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.containers.tables.arrangement import Arrangement, Rows
-from rlkit_converters.reading.containers.tables.assembly import Assembly
+from rlkit_converters.reading.columns import joined
+from rlkit_converters.reading.containers.packed import unpacked
+from rlkit_converters.reading.containers.tables.arrangement import Arrangement
+from rlkit_converters.reading.containers.tables.assembly import as_episode
 from rlkit_converters.reading.containers.tables.cells import Block, Kind, are_counts, unfolded
-from rlkit_converters.reading.containers.tables.grouping import Grouping
-from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan
+from rlkit_converters.reading.containers.tables.cursor import Column, Cursor
+from rlkit_converters.reading.containers.tables.ids import Ids
+from rlkit_converters.reading.containers.tables.names import NUMERIC, Plan, make_plan
 from rlkit_converters.reading.limits import Budget
-from rlkit_converters.reading.records import Items, read_each
+from rlkit_converters.reading.log import Log
+from rlkit_converters.reading.pipeline import read_logs
+from rlkit_converters.reading.records import NO_STEPS, Items
 from rlkit_data.converter import Note, ReadOptions
-from rlkit_data.episode import Episode
+from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError
+from rlkit_data.system.wording import some
+from rlkit_schemas.fields import nest, root
 
-_BYTES_A_ROW = 16  # Kept of every row between the passes.
-
-Pieces = list[tuple[Rows, np.ndarray]]
-"""Blocks, each with the positions in it of one episode's rows."""
+_BYTES_A_ROW = 16  # At least this much is kept of every row.
+_KEPT_BYTES = 64 << 20  # A smaller table is read only once more.
+_FLAGS = (*END_FLAGS, "episode_starts")
+_IN_MEMORY = (*_FLAGS, "rewards", "step")
+"""Layouts look at all of these, so they are kept from the first pass."""
 
 
 def read_steps(
@@ -31,64 +41,95 @@ def read_steps(
     budget: Budget,
     from_text: bool = True,
     problems: Mapping[str, str] | None = None,
+    layout: str | None = None,
 ) -> Items:
-    """Only episodes that are begun and not yet given are in memory.
-
+    """
     Args:
         names: of all columns.
         blocks: reads the table from its start.
         from_text: numbers have no dtype of their own, and the places of a block are lines, not rows.
         problems: for columns that could not be read as numbers, why.
+        layout: in which the rows were found, if it is worth a name.
     """
     unit = "line" if from_text else "row"
     if (first := next(blocks(), None)) is None:
-        raise FormatError("it holds no steps. Log or export it again.")
+        raise FormatError(NO_STEPS)
     plan = make_plan(names, options.renames, lambda name: _counts(first, name))
     numeric = {column for role in NUMERIC for column in plan.columns.get(role, ())}
     for column, problem in (problems or {}).items():
         if column in numeric or [column] == plan.columns.get("step"):
             raise FormatError(problem)
-    kinds: dict[str, Kind] = {}
-    grouping, count = Grouping(plan, unit), 0
-    for block in (unfolded(block, numeric, unit) for block in blocks()):
-        count += len(block.places)
-        budget.check_piece(f"a table of over {count:,} rows", _BYTES_A_ROW * count)
-        grouping.add(block)
-        for name, cells in block.columns.items():
-            kinds.setdefault(name, Kind()).add(cells)
-    numbers, ids = grouping.finish(options.time_limit)
-    arrangement = Arrangement(plan, kinds, count, from_text)
-    budget.check_piece("its longest episode", int(np.bincount(numbers).max()) * arrangement.row_bytes)
-    assembly = Assembly(arrangement, unit)
+    unpack = partial(unpacked, budget=budget, trusted=options.trust_pickle)
 
-    def read(part: tuple[int, Pieces]) -> Iterator[Episode | Note]:
-        number, pieces = part
-        return assembly.episode(Rows.gathered(pieces), {} if ids is None else {"episode": ids[number]})
+    def read() -> Iterator[Block]:
+        return (unfolded(block, numeric, unit, unpack) for block in blocks() if len(block.places))
 
-    arranged = (arrangement.rows(unfolded(block, numeric, unit)) for block in blocks())
-    parts = enumerate(_episodes(arranged, numbers))
-    yield from read_each(path, ((part[0] if ids is None else ids[part[0]], part) for part in parts), read)
-    yield from map(Note, [*plan.notes, *arrangement.notes])
+    survey = _Survey(plan, unit, budget)
+    for block in read():
+        survey.add(block)
+    arrangement = Arrangement(plan, survey.kinds, survey.count, unit, options.flags.get("action-space"))
+    yield from read_logs(
+        path,
+        [
+            Log(
+                survey.columns(arrangement, read),
+                replace(options, renames={}),
+                budget,
+                sources={name: some(columns, 3) for name, columns in plan.columns.items()},
+                layouts=(layout,) if layout else (),
+                is_table=True,
+                finish=partial(as_episode, arrangement),
+            )
+        ],
+    )
+    yield from (*map(Note, plan.notes), *arrangement.remarks)
+
+
+class _Survey:
+    """Sees every block once, and keeps a few bytes for each row."""
+
+    def __init__(self, plan: Plan, unit: str, budget: Budget) -> None:
+        self.kinds: dict[str, Kind] = {}
+        self.count = 0
+        self._plan, self._budget, self._ids = plan, budget, Ids(plan, unit)
+        self._kept: list[Block] = []
+        self._acted: dict[str, list[np.ndarray]] = {
+            name: [] for name in ACTION_FIELDS if name in plan.columns
+        }
+
+    def add(self, block: Block) -> None:
+        self.count += len(block.places)
+        self._budget.check_piece(f"a table of over {self.count:,} rows", _BYTES_A_ROW * self.count)
+        self._ids.add(block)
+        for path, cells in block.columns.items():
+            self.kinds.setdefault(path, Kind()).add(cells)
+        self._kept.append(Block(self._of(block, _IN_MEMORY), block.places))
+        for name, parts in self._acted.items():
+            given = (cells.present for cells in self._of(block, [name]).values())
+            parts.append(np.any([np.zeros(len(block.places), bool), *given], axis=0))
+
+    def columns(self, arrangement: Arrangement, blocks: Callable[[], Iterator[Block]]) -> dict[str, Any]:
+        sizes = {path: self.count * arrangement.row_bytes(path) for path in arrangement.sources}
+        is_small = sum(sizes.values()) <= _KEPT_BYTES and all(kind.regular for kind in self.kinds.values())
+        cursor = Cursor(lambda: map(arrangement.rows, blocks()), keep=is_small or len(self._kept) == 1)
+        columns: dict[str, Any] = {}
+        for path in arrangement.sources:
+            if path not in _IN_MEMORY:
+                missing = ~np.concatenate(self._acted[path]) if path in self._acted else None
+                columns[path] = Column(
+                    cursor, path, (self.count, *arrangement.row_shape(path)), sizes[path], missing
+                )
+                continue
+            field = columns[path] = joined([arrangement.field(path, block) for block in self._kept])
+            if path in _FLAGS and field.values.dtype != object:  # An empty flag is false.
+                columns[path] = field.values
+                field.values[field.missing] = 0
+        return nest(columns) | self._ids.column()
+
+    def _of(self, block: Block, roles: Sequence[str]) -> dict[str, Any]:
+        names = {name for role in roles for name in self._plan.columns.get(role, ())}
+        return {path: cells for path, cells in block.columns.items() if root(path) in names}
 
 
 def _counts(block: Block, name: str) -> bool:
     return name in block.columns and are_counts(block.columns[name].values)
-
-
-def _episodes(blocks: Iterator[Rows], numbers: np.ndarray) -> Iterator[Pieces]:
-    """The rows of episode 0, 1 and so on, each as soon as it is complete."""
-    missing, start, due = np.bincount(numbers), 0, 0
-    begun: dict[int, Pieces] = {}
-    for rows in blocks:
-        here = numbers[start : start + len(rows.places)]
-        start += len(rows.places)
-        order = np.argsort(here, kind="stable")
-        for first, stop in pairwise([*np.flatnonzero(np.diff(here[order], prepend=-1)), len(here)]):
-            number = int(here[order[first]])
-            begun.setdefault(number, []).append((rows, order[first:stop]))
-            missing[number] -= stop - first
-        while due < len(missing) and not missing[due]:
-            yield begun.pop(due)
-            due += 1
-    if start != len(numbers):
-        raise FormatError("it changed while it was read. Wait until it is written, and run with --replace.")

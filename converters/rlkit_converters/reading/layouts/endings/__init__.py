@@ -1,0 +1,1 @@
+"""Layouts that say which marks are ends, and what is known of them."""

@@ -1,0 +1,1 @@
+"""Layouts that say where the columns are, and what they are called."""

@@ -1,0 +1,1 @@
+"""Layouts that say what marks an end."""

@@ -1,0 +1,27 @@
+"""Flags that are true while the episode goes on: `not_done`, or such a mask in the place of `done`."""
+
+from dataclasses import replace
+
+from rlkit_converters.reading.evidence import log_breaks
+from rlkit_converters.reading.log import Log
+from rlkit_data.episode.arrays import as_flags
+
+NAME, QUESTION = "not-done", None
+
+
+def read(log: Log) -> list[Log] | None:
+    name = next((name for name in ("terminations", "dones") if name in log.flags), None)
+    if name is None:
+        if (values := log.scalars("not_dones")) is None:
+            return None
+        name, goes_on = "not_dones", as_flags(log.source("not_dones"), values)
+    else:
+        goes_on = log.flags[name]
+        if 2 * goes_on.sum() <= log.length or log.length < 4 or (unequal := log_breaks(log)) is None:
+            return None
+        if 2 * unequal[goes_on].sum() > goes_on.sum() or not unequal[:-1][~goes_on[:-1]].all():
+            return None
+    source = log.source(name)
+    log.note(f"read '{source}' as true while the episode goes on, and false where it terminates")
+    log = log.without(log.keys[name]).assigned(terminations=~goes_on)
+    return [replace(log, sources={**log.sources, "terminations": f"not {source}"})]

@@ -1,0 +1,1 @@
+"""Layouts that say which rows follow each other in time."""

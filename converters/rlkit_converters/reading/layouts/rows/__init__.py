@@ -1,0 +1,1 @@
+"""Layouts that say which rows make a step."""
