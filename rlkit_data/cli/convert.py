@@ -158,13 +158,11 @@ def _explain(report: "Report") -> None:
     for reason, names in by_reason.items():
         for start in range(0, len(names), _NAMES_A_LINE):
             message(f"rejected {', '.join(names[start : start + _NAMES_A_LINE])}: {reason}")
-    layouts: Counter[str] = Counter()
+    layouts: Counter[tuple[str, str]] = Counter()
     for summary in report.summaries:
-        layouts[f"{summary.layout}, in {summary.format}"] += summary.files
-    if layouts:
-        message(
-            "layout: " + "; ".join(f"{name} ({counted(files, 'file')})" for name, files in layouts.items())
-        )
+        layouts[summary.layout, summary.format] += summary.files
+    if parts := [f"{name} ({format}, {counted(files, 'file')})" for (name, format), files in layouts.items()]:
+        message(f"layout: {'; '.join(parts)}")
     for warning in report.warnings:
         message(f"warning: {warning}")
 

@@ -1,6 +1,7 @@
 """Columns: values with a row for each step. One is an array, a list, a dict of columns, or still unread."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Any, Protocol
@@ -35,6 +36,11 @@ class View:
 
 class Attributes(dict[str, Any]):
     """A dict that was an object."""
+
+
+def is_setting(key: Any, value: Any) -> bool:
+    """Whether an attribute of an object is worth keeping as metadata."""
+    return isinstance(value, str | numbers.Number | np.generic) and not str(key).startswith("_")
 
 
 def is_unread(value: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import is_unread, leaves, loaded, picked, row_bytes, rows_of, size_of
+from rlkit_converters.reading.columns import is_setting, is_unread, leaves, loaded, picked, row_bytes, rows_of, size_of
 from rlkit_converters.reading.ends import LAST_ROW, find_ends, marked, marks_of, numbered
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.grouping import gathered
@@ -73,7 +73,7 @@ def _by_ids(log: Log, numbers: np.ndarray, ids: list[Any]) -> Iterator[Piece]:
     log.budget.check_piece("its longest episode", int(np.bincount(numbers).max()) * size)
     for name, values in gathered(columns, numbers, ids):
         part = replace(log, values=values, metadata={**log.metadata, "episode": name}, is_episode=True)
-        part = _in_order(part)
+        part = _in_order(replace(part, marks=None))
         is_reset = marked(part)[:-1].any() and jumps_after(strides(part), np.flatnonzero(marked(part)[:-1]))
         for piece in _by_ends(replace(part, marks=marks_of(part) if is_reset else {})):
             piece.name = name
@@ -125,7 +125,9 @@ def _parted(log: Log, episodes: int) -> tuple[Log, dict[Any, Any]]:
     markers = [keys[name] for name in MARKERS if log.column(name) is not None]
     standard = {keys[name] for name in (*STANDARD_FIELDS, *ALIASES) if name in keys and name != "final_state"}
     own = [keys[name] for name in (*END_FLAGS, "final_state") if name in keys and episodes == 1]
-    columns, whole, constants, large = {}, {}, {}, []
+    columns, whole, constants = {}, {}, {}
+    large: list[str] = []
+    unused: list[str] = []
     for key, value in log.values.items():
         if key in markers:
             log.note(f"found the episodes by '{log.sources.get(key, key)}'")
@@ -142,8 +144,12 @@ def _parted(log: Log, episodes: int) -> tuple[Log, dict[Any, Any]]:
             whole[key] = loaded(rest)  # It describes the one episode.
         elif key in standard and not (step_count(rest) is None and (episodes == 1 or log.is_episode)):
             raise _misfit(log, key, rest)
+        elif log.is_object and not is_setting(key, rest):
+            unused.append(repr(key))
         elif (small := _small(rest, str(key), large)) is not None or rest is None:
             constants[key] = small
+    if unused:
+        log.note(f"left out the attributes {some(unused, 5)}, which have no row for each step")
     if large:
         log.note(f"left out {some(large, 5)}: not one row a step, and too large for metadata")
     return replace(log, values=columns | whole, metadata={**log.metadata, **constants}), columns

@@ -68,8 +68,9 @@ class Log:
 
     @cached_property
     def keys(self) -> dict[str, Any]:
-        """By our names."""
-        return find_keys(self.values, self.options.renames)
+        """By our names. A table has already decided which column counts the steps."""
+        keys = find_keys(self.values, self.options.renames)
+        return {name: key for name, key in keys.items() if not (self.is_table and name == "step" != key)}
 
     @cached_property
     def choices(self) -> list[str]:
@@ -85,7 +86,7 @@ class Log:
     @property
     def actions(self) -> Any:
         if (key := actions_key(self.keys)) is None:
-            raise missing_key("actions", self.values)
+            raise missing_key("actions" if "states" in self.keys else "states", self.values)
         return self.values[key]
 
     @cached_property

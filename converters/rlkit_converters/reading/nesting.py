@@ -1,7 +1,6 @@
 """Finding the logs in nested values: lists of episodes or of steps, and the dicts around them."""
 
 import math
-import numbers
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import Attributes, joined, shape_of
+from rlkit_converters.reading.columns import Attributes, is_setting, joined, shape_of
 from rlkit_converters.reading.evidence import breaks
 from rlkit_converters.reading.layouts.keys.spellings import loose_keys
 from rlkit_converters.reading.log import Log
@@ -58,11 +57,6 @@ def is_step(item: Any, around: Log) -> bool:
         length = None if key is None else step_count(item[key])
         return key is not None and (length is None or step_count(item.get(keys.get("states"))) is None)
     return _is_tuple(item) and any(map(_is_single, item))
-
-
-def is_setting(key: Any, value: Any) -> bool:
-    """Whether an attribute of an object is worth keeping as metadata."""
-    return isinstance(value, str | numbers.Number | np.generic) and not str(key).startswith("_")
 
 
 def _in_list(items: Sequence[Any], around: Log, depth: int) -> Iterator[Log | FormatError] | None:

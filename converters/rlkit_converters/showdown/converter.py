@@ -14,6 +14,7 @@ from rlkit_converters.showdown.parsing.archives import unpack
 from rlkit_converters.showdown.parsing.protocol import OPPONENT, SIDES, to_id
 from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.schema import choose_codec
+from rlkit_data.conversion.action_spaces import CONTINUOUS, DISCRETE
 from rlkit_data.converter import Doubt, Note, ReadOptions, Rejected
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError, RlkitError
@@ -82,6 +83,6 @@ def _embedder(features: str) -> Embedder:
 
 def _forced_codec(flags: Mapping[str, Any]) -> ActionCodec | None:
     name = flags.get("action-space")
-    if name is not None and name not in CODECS:
+    if name not in (None, *CODECS, CONTINUOUS, DISCRETE):
         raise RlkitError(f"--action-space is '{name}'. Choose one of {', '.join(CODECS)}.")
     return CODECS.get(name or "")

@@ -117,6 +117,7 @@ def open_npz(path: Path, renames: Mapping[str, str]) -> Iterator[dict[str, Membe
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Others are unbounded.
                 raise FormatError(f"'{name}' is not packed as NumPy packs. Use numpy.savez_compressed.")
             with explained():
-                stream = archive.open(entry)
+                stream: Any = archive.open(entry)
+            stream.MAX_SEEK_READ = _READ_BYTES  # A seek unpacks what it passes, this much at a time.
             members[name] = Member(name, stream, entry.file_size, budget)
         yield members

@@ -122,8 +122,7 @@ class _Survey:
                 continue
             field = columns[path] = joined([arrangement.field(path, block) for block in self._kept])
             if path in _FLAGS and field.values.dtype != object:  # An empty flag is false.
-                columns[path] = field.values
-                field.values[field.missing] = 0
+                columns[path] = np.nan_to_num(field.values)
         return nest(columns) | self._ids.column()
 
     def _of(self, block: Block, roles: Sequence[str]) -> dict[str, Any]:
