@@ -66,7 +66,8 @@ def read(path: Path, options: ReadOptions) -> Items:
 def _episode(loading: Loading, log: Log) -> Iterable[Episode | Note]:
     """A dict of one episode follows no convention, so nothing is taken from its states and infos."""
     if loading.kept_objects:
-        refuse_unbuilt([log.values, log.metadata])
+        kept = [value for key, value in log.values.items() if log.options.renames.get(key) != ""]
+        refuse_unbuilt([kept, log.metadata])
     if log.is_episode and not log.space:
         return read_record(log.values, log.options.renames, log.metadata)
     return read_episode(log.values, log.options.renames, log.metadata, log.space)

@@ -112,9 +112,20 @@ def test_episodes_with_as_many_observations_and_infos_as_actions(tmp_path, stora
         return {"observations": played["all_states"][:-1], "infos": {"cost": played["rewards"]}}
 
     write(tmp_path / "m", storage, change=change)
-    dataset = converted(tmp_path / "m")
+    assert "2, and the last was taken to be missing" in refusal(tmp_path / "m", "--strict")
+    dataset = converted(tmp_path / "m", layout="steps")
     assert_played(dataset, finals=False)
     assert_same(dataset[2]["infos"]["cost"], PLAYED[2]["rewards"])
+
+
+@storages
+def test_an_episode_that_lacks_its_first_observation(tmp_path, storage):
+    write(tmp_path / "m", storage, change=lambda played: {"observations": played["all_states"][1:]})
+    for episode, played in zip(converted(tmp_path / "m", layout="leading"), PLAYED, strict=True):
+        assert_same(
+            [episode["states"], episode.final_state], [played["all_states"][1:-1], played["all_states"][-1]]
+        )
+        assert_same(episode["actions"], played["actions"][1:])
 
 
 def test_a_folder_of_datasets_and_a_bare_file_are_found(tmp_path):

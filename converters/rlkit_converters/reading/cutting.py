@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import is_setting, is_unread, leaves, loaded, picked, row_bytes, rows_of, size_of
+from rlkit_converters.reading.columns import (
+    is_setting,
+    is_unread,
+    leaves,
+    loaded,
+    picked,
+    row_bytes,
+    rows_of,
+    size_of,
+)
 from rlkit_converters.reading.ends import LAST_ROW, find_ends, marked, marks_of, numbered
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.grouping import gathered

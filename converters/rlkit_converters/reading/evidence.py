@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import BLOCK_BYTES, blocks, leaves, row_bytes, rows_of
+from rlkit_converters.reading.columns import BLOCK_BYTES, blocks, row_bytes, rows_of
 from rlkit_converters.reading.log import Log
 from rlkit_data.episode.arrays import as_steps, step_count
 from rlkit_data.errors import FormatError
@@ -87,8 +87,8 @@ def jumps_after(moves: np.ndarray | None, rows: np.ndarray) -> bool | None:
 
 def blank_rows(column: Any, zeros: bool = True) -> np.ndarray:
     """[rows] bool: where a column is missing, None or NaN throughout, or with `zeros` also 0."""
-    if not zeros and all(hasattr(leaf, "missing") for leaf in leaves(column)):
-        return np.all([leaf.missing for leaf in leaves(column)], axis=0)
+    if not zeros and (known := getattr(column, "empty_rows", None)) is not None:
+        return known
     return np.concatenate([np.zeros(0, bool), *(_blank(rows, zeros) for rows in _blocks(column))])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import loaded, shape_of, spliced
+from rlkit_converters.reading.columns import loaded, shape_of, size_of, spliced
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.names import actions_key, find_keys, missing_key
 from rlkit_converters.reading.records import read_episode
@@ -94,6 +94,7 @@ class Log:
         """How many rows the actions have."""
         length = step_count(self.actions) or 0
         self.budget.check_piece(f"'{actions_key(self.keys)}' with {length:,} rows", 8 * length)
+        self.check_list("the states", self.get("states"))
         return length
 
     @cached_property
@@ -110,6 +111,11 @@ class Log:
                 is_float = values.dtype.kind == "f"
                 flags[name] = as_flags(self.source(name), np.nan_to_num(values) if is_float else values)
         return flags
+
+    def check_list(self, what: str, column: Any) -> None:
+        """A list can repeat one large item, so a small file can claim any size."""
+        if isinstance(column, list | tuple):
+            self.budget.check_total(f"the list of {what}", size_of(column))
 
     def get(self, name: str) -> Any:
         return self.values[self.keys[name]] if name in self.keys else None

@@ -1,7 +1,6 @@
 """Random episodes, written in each layout and in each container that can hold it, are read back the same."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.converters.layouts.walks import Walk, as_lists, read, rows, save, walks, without
+from tests.converters.layouts.walks import Walk, assert_read, rows, save, walks, without
 
 NESTED = ("pkl", "pt", "h5")
 ARRAYS = (*NESTED, "lists.pkl", "npz", "npy")
@@ -24,7 +23,9 @@ def layout(containers, **options):
 
 def even(episodes):
     length = min(map(len, episodes))
-    return [Walk(w.states[: length + 1], w.actions[:length], w.rewards[:length], w.terminated) for w in episodes]
+    return [
+        Walk(w.states[: length + 1], w.actions[:length], w.rewards[:length], w.terminated) for w in episodes
+    ]
 
 
 def with_spare_row(episodes, action, reward, blank=0):
@@ -113,7 +114,12 @@ def shuffled_samples(episodes, rng):
     columns = rows(episodes)
     steps = range(len(columns["obs"]))
     singles = [
-        Walk(np.stack([columns["obs"][t], columns["next_obs"][t]]), columns["action"][[t]], columns["reward"][[t]], columns["terminated"][t])
+        Walk(
+            np.stack([columns["obs"][t], columns["next_obs"][t]]),
+            columns["action"][[t]],
+            columns["reward"][[t]],
+            columns["terminated"][t],
+        )
         for t in steps
     ]
     return {name: column[::-1].copy() for name, column in columns.items()}, singles
@@ -130,7 +136,9 @@ def no_ends(episodes, _):
 def antmaze(episodes, _):
     episodes = [walk.truncated() for walk in episodes]
     at_goal = np.concatenate([np.isin(np.arange(len(walk)), (1, 2, 3)) for walk in episodes])
-    return without(rows(episodes), "next_obs") | {"terminated": at_goal}, [w.without_final() for w in episodes]
+    return without(rows(episodes), "next_obs") | {"terminated": at_goal}, [
+        w.without_final() for w in episodes
+    ]
 
 
 @layout(ALL, doubt="--layout ogbench")
@@ -146,7 +154,9 @@ def d3rlpy_1_1(episodes, _):
     columns = rows(episodes)
     terminals = columns["terminated"] | np.roll(columns["terminated"], -1)
     ends = {"terminals": terminals, "episode_terminals": columns["terminated"] | columns["truncated"]}
-    return without(columns, "next_obs", "terminated", "truncated") | ends, [w.without_final() for w in episodes]
+    return without(columns, "next_obs", "terminated", "truncated") | ends, [
+        w.without_final() for w in episodes
+    ]
 
 
 @layout(ARRAYS)
@@ -154,7 +164,9 @@ def d3rlpy_1_0(episodes, _):
     columns = with_spare_row(episodes, "last", "first")
     columns["action"][columns["is_last"]] = 3
     ends = {"terminals": columns["is_terminal"] * 1.0, "episode_terminals": columns["is_last"] * 1.0}
-    return without(columns, "is_first", "is_last", "is_terminal") | ends | {"discrete_action": False}, episodes
+    return without(columns, "is_first", "is_last", "is_terminal") | ends | {
+        "discrete_action": False
+    }, episodes
 
 
 @layout(ALL)
@@ -165,7 +177,9 @@ def dreamer_v2(episodes, _):
 @layout(ALL, discrete=False)
 def exorl(episodes, _):
     columns = with_spare_row(episodes, "first", "first")
-    return without(columns, "is_first", "is_last", "is_terminal") | {"discount": 1.0 - columns["is_terminal"]}, episodes
+    return without(columns, "is_first", "is_last", "is_terminal") | {
+        "discount": 1.0 - columns["is_terminal"]
+    }, episodes
 
 
 @layout(ALL, discrete=False)
@@ -194,7 +208,11 @@ def final_rows(episodes, _):
 def reset_rows(episodes, _):
     columns = with_spare_row(episodes, "last", "last")
     ends, terminals = (np.roll(columns[name], -1) for name in ("is_last", "is_terminal"))
-    flags = {"terminated": terminals, "truncated": ends & ~terminals, "next_obs": np.roll(columns["obs"], -1, 0)}
+    flags = {
+        "terminated": terminals,
+        "truncated": ends & ~terminals,
+        "next_obs": np.roll(columns["obs"], -1, 0),
+    }
     return without(columns, "is_first", "is_last", "is_terminal") | flags, episodes
 
 
@@ -207,13 +225,17 @@ def auto_reset(episodes, _):
 @layout(ALL, layout="rounds")
 def rounds(episodes, _):
     columns = without(rows(episodes), "next_obs", "terminated", "truncated")
-    return columns, [Walk(*(column[[t]] for column in columns.values()), True) for t in range(len(columns["obs"]))]
+    return columns, [
+        Walk(*(column[[t]] for column in columns.values()), True) for t in range(len(columns["obs"]))
+    ]
 
 
 @layout(ARRAYS)
 def lengths_beside_flat_rows(episodes, _):
     columns = without(rows(episodes), "next_obs", "terminated", "truncated")
-    return columns | {"lengths": np.array(list(map(len, episodes)))}, [w.without_final().truncated() for w in episodes]
+    return columns | {"lengths": np.array(list(map(len, episodes)))}, [
+        w.without_final().truncated() for w in episodes
+    ]
 
 
 @layout(ARRAYS)
@@ -234,7 +256,10 @@ def an_array_made_too_long(episodes, _):
 @layout(ARRAYS)
 def episodes_by_time(episodes, _):
     episodes = [walk.unrewarded().truncated().without_final() for walk in even(episodes)]
-    return {"obs": np.stack([w.states for w in episodes]), "action": np.stack([w.actions for w in episodes])}, episodes
+    return {
+        "obs": np.stack([w.states for w in episodes]),
+        "action": np.stack([w.actions for w in episodes]),
+    }, episodes
 
 
 @layout(ARRAYS)
@@ -253,7 +278,10 @@ def stable_baselines(episodes, rng):
     streams, kept = as_streams(episodes)
     columns, unused = stacked(streams, 1), rng.choice([0, 9])
     position = len(columns["obs"]) if unused else int(rng.integers(len(columns["obs"])))
-    ends = {"dones": (columns["terminated"] | columns["truncated"]) * 1.0, "timeouts": columns["truncated"] * 1.0}
+    ends = {
+        "dones": (columns["terminated"] | columns["truncated"]) * 1.0,
+        "timeouts": columns["truncated"] * 1.0,
+    }
     columns = as_ring(without(columns, "terminated", "truncated") | ends, position, unused)
     return columns | {"pos": position, "full": not unused}, kept
 
@@ -267,7 +295,12 @@ def tianshou(episodes, rng):
     names = {"action": "act", "reward": "rew", "next_obs": "obs_next"}
     meta = {names.get(name, name): np.concatenate([ring[name] for ring in rings]) for name in rings[0]}
     offsets = np.arange(len(rings)) * (size + unused)
-    return {"_meta": meta, "_offset": offsets, "_lengths": np.full(len(rings), size), "last_index": offsets + (positions - 1) % size}, kept
+    return {
+        "_meta": meta,
+        "_offset": offsets,
+        "_lengths": np.full(len(rings), size),
+        "last_index": offsets + (positions - 1) % size,
+    }, kept
 
 
 @layout(NESTED)
@@ -283,17 +316,14 @@ def torchrl(episodes, rng):
 @pytest.mark.parametrize(
     ("name", "container"), [(name, container) for name, (_, held, _) in LAYOUTS.items() for container in held]
 )
-@settings(max_examples=settings().max_examples // 50)
+@settings(max_examples=settings().max_examples // 25)
 @given(st.integers(0, 2**32), st.lists(st.integers(6, 14), min_size=4, max_size=7), st.booleans())
 def test_the_same_episodes_come_back(name, container, seed, lengths, discrete):
     write, _, options = LAYOUTS[name]
     options = dict(options)
     episodes = walks(seed, lengths, options.pop("discrete", discrete))
-    doubt = options.pop("doubt", None)
     if options.get("time_limit"):
         options["time_limit"] = min(lengths)
     columns, expected = write(episodes, np.random.default_rng(seed))
     with tempfile.TemporaryDirectory() as folder:
-        found, report = read(save(Path(folder), container, columns), **options)
-    assert found == as_lists([replace(walk, terminated=bool(walk.terminated)) for walk in expected])
-    assert [doubt in text for text in report.doubts] == [True] if doubt else report.doubts == {}
+        assert_read(save(Path(folder), container, columns), expected, **options)

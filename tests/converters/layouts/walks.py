@@ -9,7 +9,11 @@ import h5py
 import numpy as np
 import polars as pl
 
-from rlkit_data import convert, load_dataset
+from rlkit_data import Episode
+from rlkit_data.conversion import Report
+from rlkit_data.conversion.inputs import find_inputs
+from rlkit_data.conversion.reading import Settings, read_input
+from rlkit_data.converter import Doubt, ReadOptions, Rejected, installed_converters
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Walk:
         return replace(self, rewards=np.zeros_like(self.rewards))
 
     def as_lists(self):
-        return self.states.tolist(), self.actions.tolist(), self.rewards.tolist(), self.terminated
+        return self.states.tolist(), self.actions.tolist(), self.rewards.tolist(), bool(self.terminated)
 
 
 def walks(seed, lengths, discrete=False, terminated=None):
@@ -43,8 +47,14 @@ def walks(seed, lengths, discrete=False, terminated=None):
     size, starts = rng.integers(3, 7), rng.permutation(len(lengths))
 
     def walk(number, length):
-        states = 100 * (1 + starts[number]) + rng.integers(1, 9, (length + 1, size)).cumsum(axis=0) / 8 + 1 / 16
-        actions = rng.integers(1, 5, length) if discrete else rng.integers(1, 99, (length, 2)).astype("f4") / 8 + 1 / 16
+        states = (
+            100 * (1 + starts[number]) + rng.integers(1, 9, (length + 1, size)).cumsum(axis=0) / 8 + 1 / 16
+        )
+        actions = (
+            rng.integers(1, 5, length)
+            if discrete
+            else rng.integers(1, 99, (length, 2)).astype("f4") / 8 + 1 / 16
+        )
         ended = bool(rng.integers(2)) if terminated is None else terminated
         return Walk(states.astype("f4"), actions, rng.integers(1, 99, length).astype("f4") / 4, ended)
 
@@ -75,7 +85,9 @@ def without(columns, *names):
 
 
 def _mapped(function, value):
-    return {k: _mapped(function, v) for k, v in value.items()} if isinstance(value, Mapping) else function(value)
+    return (
+        {k: _mapped(function, v) for k, v in value.items()} if isinstance(value, Mapping) else function(value)
+    )
 
 
 def _hdf5(group, columns):
@@ -109,12 +121,18 @@ def save(folder, container, columns):
                 np.save(path / f"run_1_{name}.npy", value)
         case "jsonl":
             steps = zip(*(value.tolist() for value in columns.values()), strict=True)
-            path.write_text("".join(json.dumps(dict(zip(columns, step, strict=True))) + "\n" for step in steps))
+            path.write_text(
+                "".join(json.dumps(dict(zip(columns, step, strict=True))) + "\n" for step in steps)
+            )
         case "csv":
             wide = {}
             for name, value in columns.items():
-                wide |= {name: value} if value.ndim == 1 else {f"{name}_{n}": c for n, c in enumerate(value.T)}
-            pl.DataFrame({k: v.astype(float) if v.dtype.kind == "f" else v for k, v in wide.items()}).write_csv(path)
+                wide |= (
+                    {name: value} if value.ndim == 1 else {f"{name}_{n}": c for n, c in enumerate(value.T)}
+                )
+            pl.DataFrame(
+                {k: v.astype(float) if v.dtype.kind == "f" else v for k, v in wide.items()}
+            ).write_csv(path)
         case "parquet":
             pl.DataFrame(columns).write_parquet(path, row_group_size=7)
         case "arrow":
@@ -123,17 +141,19 @@ def save(folder, container, columns):
 
 
 def read(source, **options):
-    """The episodes as `Walk.as_lists` gives them, sorted; and the report."""
-    output = source.with_name(f"{len(list(source.parent.iterdir()))}.rlkit")
-    report = convert(source, output, workers=1, **options)
-    assert report.rejected == []
-    found = []
-    for episode in load_dataset(output):
-        assert np.flatnonzero(episode["dones"]).tolist() == [episode.num_steps - 1]
-        final = [] if episode.final_state is None else [episode.final_state]
-        states = np.array([*episode["states"], *final])
-        found.append(Walk(states, episode["actions"], episode["rewards"], bool(episode["terminations"][-1])))
-    return as_lists(found), report
+    """The episodes as `as_lists` gives them, and the texts of the doubts. Nothing may be rejected."""
+    report, settings = Report(), Settings(ReadOptions(**options))
+    inputs = find_inputs([source], installed_converters(), None, report)
+    items = [item for found in inputs for item in read_input(found, settings)]
+    assert [*report.rejected, *(item for item in items if isinstance(item, Rejected))] == []
+    doubts = {item.text for item in items if isinstance(item, Doubt)}
+    return as_lists(walk_of(item) for item in items if isinstance(item, Episode)), list(doubts)
+
+
+def walk_of(episode):
+    assert np.flatnonzero(episode["dones"]).tolist() == [episode.num_steps - 1]
+    states = np.array([*episode["states"], *([] if episode.final_state is None else [episode.final_state])])
+    return Walk(states, episode["actions"], episode["rewards"], episode["terminations"][-1])
 
 
 def as_lists(episodes):
@@ -142,7 +162,6 @@ def as_lists(episodes):
 
 def assert_read(source, episodes, doubt=None, **options):
     """`doubt` is part of the one doubt that there must be."""
-    found, report = read(source, **options)
+    found, doubts = read(source, **options)
     assert found == as_lists(episodes)
-    assert [doubt in text for text in report.doubts] == [True] if doubt else report.doubts == {}
-    return report
+    assert [doubt in text for text in doubts] == [True] if doubt else doubts == []

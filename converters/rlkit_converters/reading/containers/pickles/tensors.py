@@ -3,15 +3,13 @@
 import math
 import pickle
 import zipfile
+from collections.abc import Callable
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import IO, Any, Literal, Protocol
 
 import numpy as np
 
 from rlkit_data.errors import FormatError
-
-if TYPE_CHECKING:
-    from rlkit_converters.reading.containers.pickles.unpickler import Loading
 
 LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _MOST_EXPANDED_BYTES = 4 << 30  # A tensor with stride 0 can claim any size.
@@ -39,6 +37,10 @@ _DTYPES = {
 }
 
 
+class Loader(Protocol):
+    def load(self, stream: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any: ...
+
+
 def stand_in(name: str) -> Any:
     """What a pickle gets for one of torch's names, or None. A dtype or storage class is its NumPy name."""
     return partial(_FUNCTIONS[name]) if name in _FUNCTIONS else _DTYPES.get(name)
@@ -50,7 +52,7 @@ def zip_prefix(archive: zipfile.ZipFile) -> str | None:
     return pickles[0].removesuffix("data.pkl") if pickles else None
 
 
-def load_zip(archive: zipfile.ZipFile, loading: "Loading", most_bytes: int) -> Any:
+def load_zip(archive: zipfile.ZipFile, loading: Loader, most_bytes: int) -> Any:
     if (prefix := zip_prefix(archive)) is None:
         raise FormatError("it is a zip archive, but not one from torch.save. Unpack it first.")
     if sum(member.file_size for member in archive.infolist()) > most_bytes:
@@ -65,7 +67,7 @@ def load_zip(archive: zipfile.ZipFile, loading: "Loading", most_bytes: int) -> A
     return content
 
 
-def load_legacy(stream: IO[bytes], loading: "Loading", most_bytes: int) -> Any:
+def load_legacy(stream: IO[bytes], loading: Loader, most_bytes: int) -> Any:
     """What follows the magic number: two more headers, the object, its storages' keys, and their bytes."""
     loading.load(stream), loading.load(stream)
     storages = _Storages(most_bytes, "<")

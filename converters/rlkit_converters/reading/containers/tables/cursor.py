@@ -2,11 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import joined
+from rlkit_converters.reading.columns import View, joined
 from rlkit_converters.reading.containers.tables.arrangement import Field
 from rlkit_data.errors import FormatError
 
@@ -41,19 +40,10 @@ class Cursor:
         self._held: list[tuple[int, Rows]] = []
 
 
-class Column:
-    """One field of all rows. `missing` is [rows] bool, for the fields that a layout asks it of."""
+class Column(View):
+    """One field of all rows. `empty_rows` is [rows] bool where the first pass noted it, which saves another."""
 
-    def __init__(
-        self, cursor: Cursor, path: str, shape: tuple[int, ...], nbytes: int, missing: np.ndarray | None
-    ) -> None:
-        self._cursor, self._path, self.shape, self.nbytes = cursor, path, shape, nbytes
-        if missing is not None:
-            self.missing = missing
-
-    def __getitem__(self, rows: slice | tuple[()]) -> Any:
-        start, stop, _ = (rows or slice(None)).indices(self.shape[0])
-        return self._cursor.read(self._path, start, max(start, stop))
+    empty_rows: np.ndarray | None = None
 
 
 def _first_row(held: tuple[int, Rows]) -> int:

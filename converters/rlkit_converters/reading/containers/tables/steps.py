@@ -12,10 +12,11 @@ from rlkit_converters.reading.columns import joined
 from rlkit_converters.reading.containers.packed import unpacked
 from rlkit_converters.reading.containers.tables.arrangement import Arrangement
 from rlkit_converters.reading.containers.tables.assembly import as_episode
-from rlkit_converters.reading.containers.tables.cells import Block, Kind, are_counts, unfolded
+from rlkit_converters.reading.containers.tables.cells import Block, Cells, Kind, are_counts, unfolded
 from rlkit_converters.reading.containers.tables.cursor import Column, Cursor
 from rlkit_converters.reading.containers.tables.ids import Ids
 from rlkit_converters.reading.containers.tables.names import NUMERIC, Plan, make_plan
+from rlkit_converters.reading.evidence import matrix
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.pipeline import read_logs
@@ -105,7 +106,7 @@ class _Survey:
             self.kinds.setdefault(path, Kind()).add(cells)
         self._kept.append(Block(self._of(block, _IN_MEMORY), block.places))
         for name, parts in self._acted.items():
-            given = (cells.present for cells in self._of(block, [name]).values())
+            given = map(_given, self._of(block, [name]).values())
             parts.append(np.any([np.zeros(len(block.places), bool), *given], axis=0))
 
     def columns(self, arrangement: Arrangement, blocks: Callable[[], Iterator[Block]]) -> dict[str, Any]:
@@ -115,10 +116,10 @@ class _Survey:
         columns: dict[str, Any] = {}
         for path in arrangement.sources:
             if path not in _IN_MEMORY:
-                missing = ~np.concatenate(self._acted[path]) if path in self._acted else None
-                columns[path] = Column(
-                    cursor, path, (self.count, *arrangement.row_shape(path)), sizes[path], missing
-                )
+                shape = (self.count, *arrangement.row_shape(path))
+                columns[path] = Column(shape, sizes[path], partial(cursor.read, path))
+                if path in self._acted:
+                    columns[path].empty_rows = ~np.concatenate(self._acted[path])
                 continue
             field = columns[path] = joined([arrangement.field(path, block) for block in self._kept])
             if path in _FLAGS and field.values.dtype != object:  # An empty flag is false.
@@ -128,6 +129,13 @@ class _Survey:
     def _of(self, block: Block, roles: Sequence[str]) -> dict[str, Any]:
         names = {name for role in roles for name in self._plan.columns.get(role, ())}
         return {path: cells for path, cells in block.columns.items() if root(path) in names}
+
+
+def _given(cells: Cells) -> np.ndarray:
+    """[rows] bool: present, and not NaN."""
+    given, values = cells.present.copy(), matrix(cells.values)
+    given[cells.present] = True if values is None else (values == values).any(axis=1)
+    return given
 
 
 def _counts(block: Block, name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.columns import shape_of, size_of
+from rlkit_converters.reading.columns import row_bytes, shape_of, size_of
 from rlkit_converters.reading.evidence import breaks, matrix
 from rlkit_converters.reading.layouts.keys import no_next_state
 from rlkit_converters.reading.limits import ALWAYS_ALLOWED
@@ -17,15 +17,18 @@ NAME, QUESTION = "tuples", None
 ORDERS = {"sars": 3, "sasr": 2}
 """The values of `--layout` that say which slot is the next state."""
 
-_SAMPLE = 2000
+_SAMPLE_ROWS, _SAMPLE_BYTES = 2000, 16 << 20
 _BY_HAND = "Name the slots, as in --map 0=states --map 1=actions --map 2=rewards"
 
 
 def read(log: Log) -> list[Log] | None:
     if len(log.values) < 2 or list(log.values) != [str(slot) for slot in range(len(log.values))]:
         return None
+    for slot, column in log.values.items():
+        log.check_list(f"slot {slot}", column)
     mapped = {slot: log.options.renames[slot] for slot in log.values if slot in log.options.renames}
-    free = {slot: column[:_SAMPLE] for slot, column in log.values.items() if slot not in mapped}
+    count = max(min(_SAMPLE_ROWS, _SAMPLE_BYTES // max(row_bytes(log.values["0"]), 1)), 8)
+    free = {slot: column[:count] for slot, column in log.values.items() if slot not in mapped}
     names = {slot: f"slot_{slot}" for slot in free} | mapped
     if "states" not in mapped.values():
         names |= _inferred(free, log)

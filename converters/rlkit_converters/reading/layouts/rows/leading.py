@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rlkit_converters.reading.columns import shape_of
-from rlkit_converters.reading.ends import before, edges, marked, marks_of
+from rlkit_converters.reading.ends import before, edges, marks_of
 from rlkit_converters.reading.evidence import blank_rows, is_blank, jumps_after, strides
 from rlkit_converters.reading.layouts.rows.alignment import BUT_FIRST, are_blank, as_steps, has_spare_rows
 from rlkit_converters.reading.log import Log
@@ -18,7 +18,11 @@ NAME, QUESTION = "leading", "rows"
 def read(log: Log) -> list[Log] | None:
     if NAME not in log.choices and not _has_sign(log):
         return None
-    if not marked(log)[:-1].any() and "episode" not in log.keys and (starts := _blank_starts(log)).any():
+    if (
+        log.flags.keys() <= {"terminations"}
+        and "episode" not in log.keys
+        and (starts := _blank_starts(log)).any()
+    ):
         log = replace(log, marks={**marks_of(log), "the next row is blank": before(starts)}, is_episode=False)
     return [replace(log, align=partial(as_steps, actions=BUT_FIRST, rewards=BUT_FIRST))]
 
