@@ -18,7 +18,7 @@ PUBLIC: dict[str, tuple[str, ...]] = {  # A module and its public names; where n
     "rlkit_data": (),
     "rlkit_data.checks": (),
     "rlkit_data.conversion": (),
-    "rlkit_data.converter": ("Flag", "Note", "ReadOptions", "Rejected"),
+    "rlkit_data.converter": ("Doubt", "Flag", "Note", "ReadOptions", "Reading", "Rejected"),
     "rlkit_data.delimited": (),
     "rlkit_data.errors": ("DamageError", "FormatError", "RlkitError"),
     "rlkit_data.export": (),

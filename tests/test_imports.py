@@ -5,12 +5,9 @@ from graphlib import TopologicalSorter
 import grimp
 
 PACKAGES = ("rlkit_schemas", "rlkit_data", "rlkit_converters", "rlkit_trainers")
-PICKLES = "rlkit_converters.reading.containers.pickles"
 
 
 def test_no_modules_import_each_other_in_a_circle_even_for_types():
     graph = grimp.build_graph(*PACKAGES, cache_dir=None)
-    # The one exception: torch's files name the type of the unpickler that serves their tensors.
-    graph.remove_import(importer=f"{PICKLES}.tensors", imported=f"{PICKLES}.unpickler")
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) > 100  # A CycleError names the modules.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlkit_converters.reading import layouts
-from rlkit_converters.reading.containers.tables.names import NUMERIC, make_plan, names_steps
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.tables.names import NUMERIC, make_plan, names_steps
 from rlkit_data.converter import Doubt, Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.system.compression import COMPRESSED_SUFFIXES
@@ -29,7 +29,7 @@ def read(path: Path, options: ReadOptions) -> Items:
 
     from rlkit_converters.reading.containers.tables.cells import Block
     from rlkit_converters.reading.containers.tables.frames import as_block
-    from rlkit_converters.reading.containers.tables.steps import read_steps
+    from rlkit_converters.reading.tables.steps import read_steps
     from rlkit_data.delimited import open_table
 
     table, budget = (

@@ -80,6 +80,7 @@ def _streams(names: tuple[str, ...]) -> dict[str, list[str]]:
     streams = {}
     for link in [match for match in chunks.values() if match["id"] not in followers]:
         stream = streams[link[0]] = [link[0]]
-        while link := chunks.pop(link["next"], None):
+        while link["next"] in chunks:
+            link = chunks.pop(link["next"])
             stream.append(link[0])
     return streams

@@ -12,15 +12,15 @@ import numpy as np
 
 from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.packed import is_packed
-from rlkit_converters.reading.containers.tables import batches
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
-from rlkit_converters.reading.containers.tables.names import names_steps
-from rlkit_converters.reading.containers.tables.steps import read_steps
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.names import find_keys
 from rlkit_converters.reading.pipeline import read_logs
 from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.tables import batches
+from rlkit_converters.reading.tables.names import names_steps
+from rlkit_converters.reading.tables.steps import read_steps
 from rlkit_data.converter import Doubt, ReadOptions, Rejected
 from rlkit_data.episode import END_FLAGS
 from rlkit_data.errors import FormatError

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.files import starts_with
-from rlkit_converters.reading.containers.tables.names import names_steps
 from rlkit_converters.reading.exports import checked
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.tables.names import names_steps
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.errors import FormatError
 from rlkit_data.export import MARK
@@ -33,9 +33,9 @@ def sniff(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Items:
-    from rlkit_converters.reading.containers.tables.exported import exported_schema, read_exported
-    from rlkit_converters.reading.containers.tables.frames import read_table
     from rlkit_converters.reading.containers.tables.parquet_files import read_footer, read_frames
+    from rlkit_converters.reading.tables.exported import exported_schema, read_exported
+    from rlkit_converters.reading.tables.frames import read_table
 
     footer, budget = read_footer(path), Budget(path.stat().st_size)
     mark = checked(footer.metadata[MARK]) if MARK in footer.metadata else None

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +62,14 @@ def convert(
     """
     paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
     converters = installed_converters()
-    asked = [("format", converter, converters), ("schema", schema, NAMED_SCHEMAS)]
+    asked: list[tuple[str, str | None, Collection[str]]]
+    asked = [
+        ("decimal mark", decimal, ("point", "comma")),
+        ("format", converter, converters),
+        ("schema", schema, NAMED_SCHEMAS),
+    ]
     asked += [("layout", name, known_layouts()) for name in (layout.split(",") if layout else ())]
-    for kind, name, known in [*asked, ("decimal mark", decimal, ("point", "comma"))]:
+    for kind, name, known in asked:
         if name is not None and name not in known:
             raise RlkitError(f"There is no {kind} '{name}'. Choose from: {', '.join(known)}.")
     if output is None and not dry_run:

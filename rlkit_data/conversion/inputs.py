@@ -47,7 +47,7 @@ def find_inputs(
 
     A file looks meant if it was named itself, or ends like the formats that were found. So a config.json is
     a stray among pickles, and a damaged log among battles. One that looks meant and resembles a general
-    container is an input after all, as --map may name its keys. If nothing else is found, every file is meant.
+    container is an input after all, as --map may name its keys. If no file looks meant, all do.
     """
     search, met = _Search(converters, output and output.resolve(), report), []
     with progress_bar(None, "finding files", " files") as bar:

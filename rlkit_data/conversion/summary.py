@@ -60,6 +60,7 @@ class Summary:
 
     def lines(self) -> Iterator[str]:
         episodes = self.ends.total()
+        more = ", ..." if episodes > len(self.lengths) else ""
         yield f"{self.format}: {counted(self.files, 'file')}, such as {self.first_file}"
         yield f"  layout: {self.layout}"
         if self.keys:
@@ -67,8 +68,8 @@ class Summary:
             width = max(map(len, self.keys))
             yield from (f"    {name:{width}} <- {key}" for name, key in self.keys.items())
         yield (
-            f"  {counted(episodes, 'episode')} of {counted(self.steps, 'step')} in all, {self.final_states:,} "
-            f"with a final state; lengths {some(self.lengths)}{', ...' if episodes > len(self.lengths) else ''}"
+            f"  {counted(episodes, 'episode')} of {counted(self.steps, 'step')} in all, "
+            f"{self.final_states:,} with a final state; lengths {some(self.lengths)}{more}"
         )
         for (reason, terminated), count in self.ends.most_common():
             yield f"    {count:,} {'terminated' if terminated else 'truncated'}, where {reason}"

@@ -19,7 +19,8 @@ _SAME_ENTRIES = {"states": {"states", "source_next_states"}, "actions": set(ACTI
 def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     """The episode in the schema's dtypes, and the schema grown to cover it.
 
-    Named entries that are in another order are put in the schema's. A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
+    Named entries that are in another order are put in the schema's.
+    A field changes dtype only if every value survives. States that came with a dtype never do, as uint8
     pixels among float32 ones are usually on another scale; nor do integer actions become continuous.
 
     Raises:

@@ -52,8 +52,9 @@ def read(path: Path, options: ReadOptions) -> Items:
         yield from read_each(path, zip(episodes, episodes, strict=True), read_one)
     if short and options.layout not in LAYOUTS:
         yield Doubt(
-            f"Minari has one observation more than actions, but there are as many in {some(short, 5)}, and the last was taken "
-            "to be missing. Pass --layout steps to confirm it, or --layout leading if it is the first."
+            f"Minari has one observation more than actions, but there are as many in {some(short, 5)}, "
+            "and the last was taken to be missing. Pass --layout steps to confirm it, or --layout leading if "
+            "it is the first."
         )
     if isinstance(total := described.get("total_episodes"), int) and total > len(episodes):
         reason = f"it claims {total:,} episodes, but holds {len(episodes):,}. Copy or download it again."

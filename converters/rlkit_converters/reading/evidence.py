@@ -75,7 +75,7 @@ def strides(log: Log) -> np.ndarray | None:
 
 
 def jumps_after(moves: np.ndarray | None, rows: np.ndarray) -> bool | None:
-    """Whether the `strides` from these rows are mostly far longer than the others. None if there is no telling."""
+    """Whether the `strides` from these rows are mostly far longer than the others; None if unknown."""
     if (
         moves is None
         or not len(rows)

@@ -44,9 +44,9 @@ def find_logs(content: Any, around: Log, depth: int = 0) -> Iterator[Log | Forma
             named = replace(around, metadata={**around.metadata, "key": key}) if len(inner) > 1 else around
             yield from find_logs(content[key], named, depth + 1)
     else:
-        if any(isinstance(content.get(key), deque) for key in loose_keys(content, around).values()):
-            content = type(content)({k: list(v) if isinstance(v, deque) else v for k, v in content.items()})
         is_object = around.is_object or isinstance(content, Attributes)
+        if any(isinstance(content.get(key), deque) for key in loose_keys(content, around).values()):
+            content = {k: list(v) if isinstance(v, deque) else v for k, v in content.items()}
         yield replace(around, values=content, is_episode=True, is_object=is_object)
 
 
@@ -125,7 +125,7 @@ def _are_columns(items: Sequence[Any]) -> bool:
 
 
 def _are_chained(items: Sequence[Any]) -> bool:
-    """Whether one slot of each tuple is mostly the first of the next, as in steps of parallel environments."""
+    """Whether one slot of each tuple is mostly the first of the next, as with parallel environments."""
     sample = [item for item in items[:_SAMPLE] if _is_tuple(item) and len(item) == len(items[0])]
     states, *others = zip(*sample, strict=True)
     return isinstance(states[0], np.ndarray) and any(_chain(states, column) for column in others)
@@ -175,7 +175,7 @@ def _holds_logs(value: Any, around: Log, depth: int) -> bool:
         return False
     if not shape_of(value) and not isinstance(value, deque):
         return False
-    first = next(iter(value), None)
+    first: Any = next(iter(value), None)
     if _is_tuple(first := first.tolist() if getattr(first, "dtype", None) == "O" else first):
         is_mixed = len({type(cell) for cell in first}) > 1 or len({shape_of(cell) for cell in first}) > 1
         if len(first) > 3 and is_mixed and not any(isinstance(cell, str) for cell in first[:3]):

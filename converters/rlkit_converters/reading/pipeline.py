@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from rlkit_converters.reading import layouts
-from rlkit_converters.reading.cutting import cut
+from rlkit_converters.reading.cutting.cutter import cut
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.names import ALIASES
 from rlkit_converters.reading.records import Items

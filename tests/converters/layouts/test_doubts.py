@@ -1,4 +1,4 @@
-"""Where the content cannot decide, a flag does; and ordinary logs that only resemble a layout stay as they are."""
+"""Where the content cannot decide, a flag does. Logs that only resemble a layout stay as they are."""
 
 import dataclasses
 

@@ -42,7 +42,7 @@ class Walk:
 
 
 def walks(seed, lengths, discrete=False, terminated=None):
-    """Each starts somewhere else and moves a little at a time. No action or reward is 0, and all are exact."""
+    """Each starts somewhere else and moves a little at a time. No action or reward is 0."""
     rng = np.random.default_rng(seed)
     size, starts = rng.integers(3, 7), rng.permutation(len(lengths))
 

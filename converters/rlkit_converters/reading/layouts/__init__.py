@@ -12,33 +12,26 @@ from rlkit_converters.reading.log import Log
 
 
 class Layout(Protocol):
-    """
-    Attributes:
-        NAME: as `convert` prints it.
-        QUESTION: what it decides, if `--layout NAME` may decide that instead; else None. Of the layouts that
-            answer one question, at most one applies.
-    """
+    """A module with these names."""
 
-    NAME: str
-    QUESTION: str | None
+    @property
+    def NAME(self) -> str:
+        """As `convert` prints it."""
+
+    @property
+    def QUESTION(self) -> str | None:
+        """What it decides, if `--layout NAME` may decide that instead. Only one layout answers a question."""
 
     def read(self, log: Log) -> Iterable[Log] | None:
         """The logs that this one holds, if it has the layout or the user says so; else None."""
 
 
-LAYOUTS: list[Layout] = [
-    *(
-        tuples,
-        tianshou,
-        torchrl,
-        spellings,
-        no_next_state,
-    ),
-    *(baselines, ring, envs, episodes, padding),
-    *(next_names, not_done, splits, episode_terminals),
-    *(leading, late_rewards, final_row, ogbench, reset_rows),
-    *(goal_flags, rounds, one_episode, endless, auto_reset),
-]
+_KEYS: list[Layout] = [tuples, tianshou, torchrl, spellings, no_next_state]
+_ORDER: list[Layout] = [baselines, ring, envs, episodes, padding]
+_MARKS: list[Layout] = [next_names, not_done, splits, episode_terminals]
+_ROWS: list[Layout] = [leading, late_rewards, final_row, ogbench, reset_rows]
+_ENDINGS: list[Layout] = [goal_flags, rounds, one_episode, endless, auto_reset]
+LAYOUTS = [*_KEYS, *_ORDER, *_MARKS, *_ROWS, *_ENDINGS]
 
 STEPS = "steps"
 """The plain answer to every question: each row is a step, and each flag an end."""

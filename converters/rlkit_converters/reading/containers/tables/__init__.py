@@ -1,1 +1,1 @@
-"""What the converters of tables share. Modules that need polars are imported only once a table is found."""
+"""Arrow and Parquet files, and blocks of cells from any table."""

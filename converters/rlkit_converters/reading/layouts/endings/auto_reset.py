@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlkit_converters.reading.ends import marked
+from rlkit_converters.reading.cutting.ends import marked
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.log import Log
 

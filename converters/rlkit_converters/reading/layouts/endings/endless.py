@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlkit_converters.reading.columns import View, is_unread, shape_of
-from rlkit_converters.reading.ends import marked
+from rlkit_converters.reading.cutting.ends import marked
 from rlkit_converters.reading.evidence import strides
 from rlkit_converters.reading.layouts.rows.alignment import has_spare_rows
 from rlkit_converters.reading.log import Log
@@ -49,7 +49,7 @@ def _doubt(log: Log, is_suspect: bool) -> None:
     if period:
         seen = f"its states jump after every {period:,} rows. Pass --time-limit {period} to cut it there"
     elif is_suspect or (moves is not None and np.count_nonzero(moves[jumps - 1] > 0.7) > 1):
-        seen = "it may be several, joined. Pass --time-limit N if each has N steps, --map KEY=dones if a key ends them"
+        seen = "it may be several. Pass --time-limit N if each has N steps, --map KEY=dones for an end flag"
     else:
         return
     log.doubt(f"nothing marks an end, so it was read as one episode, but {seen}, or --layout one-episode.")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlkit_converters.reading.ends import before
+from rlkit_converters.reading.cutting.ends import before
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.log import Log
 
@@ -18,8 +18,8 @@ def read(log: Log) -> list[Log] | None:
     goal, source = log.flags[name], log.source(name)
     if NAME not in log.choices:
         log.doubt(
-            f"'{source}' is set in runs of rows through which the states go on, so it was taken to mark a goal. "
-            f"Pass --layout {NAME} to confirm it, or --layout steps to end an episode at each such row."
+            f"'{source}' is set in runs of rows through which the states go on, so it was taken to mark a "
+            f"goal. Pass --layout {NAME} to confirm it, or --layout steps to end an episode at each such row."
         )
     log.note(f"kept '{source}' as the field 'at_goal'")
     ends = np.zeros(log.length, bool)

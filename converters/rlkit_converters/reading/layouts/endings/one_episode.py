@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlkit_converters.reading.ends import marked, numbered
+from rlkit_converters.reading.cutting.ends import marked, numbered
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.log import Log
 

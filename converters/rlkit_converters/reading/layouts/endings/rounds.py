@@ -1,4 +1,4 @@
-"""The rounds of a bandit, as in the Open Bandit Dataset: each row is an episode of one step that terminates."""
+"""The rounds of a bandit, as in the Open Bandit Dataset: each row is a terminated episode of one step."""
 
 from dataclasses import replace
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.ends import marked
+from rlkit_converters.reading.cutting.ends import marked
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "no next state", None

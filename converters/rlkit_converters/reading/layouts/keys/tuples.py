@@ -102,9 +102,9 @@ def _is_flag(values: np.ndarray | None, unequal: np.ndarray | None, usual: bool)
         return False
     if usual:
         return True
-    rare = values.any(axis=1) if values.mean() < 0.5 else ~values.all(axis=1)
+    rare = np.asarray(values.any(axis=1) if values.mean() < 0.5 else ~values.all(axis=1))
     is_at_breaks = unequal is not None and unequal.any() and np.array_equal(rare[:-1], unequal[:-1])
-    return values.dtype == bool or is_at_breaks
+    return bool(values.dtype == bool or is_at_breaks)
 
 
 def _is_next_action(values: Any, actions: np.ndarray | None, unequal: np.ndarray | None) -> bool:

@@ -1,6 +1,6 @@
 """A column named like next states, such as `new_obs`, that shows ends which would otherwise be missed."""
 
-from rlkit_converters.reading.ends import marked, numbered
+from rlkit_converters.reading.cutting.ends import marked, numbered
 from rlkit_converters.reading.evidence import breaks
 from rlkit_converters.reading.layouts.keys.spellings import NEXT_STATES
 from rlkit_converters.reading.log import Log

@@ -10,11 +10,11 @@ NAME, QUESTION = "not-done", None
 
 
 def read(log: Log) -> list[Log] | None:
-    name = next((name for name in ("terminations", "dones") if name in log.flags), None)
-    if name is None:
-        if (values := log.scalars("not_dones")) is None:
+    name: str = next((name for name in ("terminations", "dones") if name in log.flags), "not_dones")
+    if name == "not_dones":
+        if (values := log.scalars(name)) is None:
             return None
-        name, goes_on = "not_dones", as_flags(log.source("not_dones"), values)
+        goes_on = as_flags(log.source(name), values)
     else:
         goes_on = log.flags[name]
         if 2 * goes_on.sum() <= log.length or log.length < 4 or (unequal := log_breaks(log)) is None:

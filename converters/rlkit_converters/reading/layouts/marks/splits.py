@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlkit_converters.reading.columns import loaded, shape_of
-from rlkit_converters.reading.ends import before, marked, marks_of
+from rlkit_converters.reading.cutting.ends import before, marked, marks_of
 from rlkit_converters.reading.log import Log
 from rlkit_data.episode.arrays import as_numeric, step_count
 from rlkit_data.errors import FormatError
@@ -18,7 +18,7 @@ def read(log: Log) -> list[Log] | None:
     if "episode" in log.keys:
         return None
     found = _by_indices(log) or _by_lengths(log) or _by_counter(log)
-    return found and [found]
+    return [found] if found else None
 
 
 def _by_indices(log: Log) -> Log | None:

@@ -56,7 +56,7 @@ def _by_content(log: Log, states: tuple[int, ...], actions: tuple[int, ...]) -> 
             return found
         if not log.likely_axes:
             raise FormatError(
-                f"its arrays are {list(actions[:2])} by more, and which axis is time does not show. Pass {_FLAGS}."
+                f"its actions are {list(actions)}, and which axis is time does not show. Pass {_FLAGS}."
             )
         log.doubt(
             f"read its arrays as [episode, step, ...], but which axis is time does not show. Pass {_FLAGS}."

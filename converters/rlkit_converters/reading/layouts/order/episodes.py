@@ -57,8 +57,8 @@ def _lengths(log: Log) -> tuple[Any, list[int] | None]:
     is_padded = not isinstance(log.actions, list | tuple) and getattr(log.actions, "dtype", None) != "O"
     if not (lengths >= 0).all() or (lengths % 1).any() or (is_padded and lengths.max() > longest):
         raise FormatError(
-            f"'{key}' runs from {lengths.min():g} to {lengths.max():g}, but the arrays have {longest:,} steps. "
-            f"If it is not each episode's length, drop it with --map {key}=."
+            f"'{key}' runs from {lengths.min():g} to {lengths.max():g}, but the arrays have {longest:,} "
+            f"steps. If it is not each episode's length, drop it with --map {key}=."
         )
     log.note(f"kept of each episode as many rows as '{key}' says")
     return key, lengths.astype(int).tolist()

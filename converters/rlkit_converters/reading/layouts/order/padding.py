@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlkit_converters.reading.columns import rows_of
-from rlkit_converters.reading.ends import marked
+from rlkit_converters.reading.cutting.ends import marked
 from rlkit_converters.reading.evidence import blank_rows, is_blank, matrix
 from rlkit_converters.reading.layouts.order.axes import ENVS, EPISODES
 from rlkit_converters.reading.log import Log

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rlkit_converters.reading.columns import shape_of
-from rlkit_converters.reading.ends import before, edges, marks_of
+from rlkit_converters.reading.cutting.ends import before, edges, marks_of
 from rlkit_converters.reading.evidence import blank_rows, is_blank
 from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, are_blank, as_steps, has_spare_rows
 from rlkit_converters.reading.log import Log
@@ -25,8 +25,8 @@ def read(log: Log) -> list[Log] | None:
     if has_dummy_actions(log) and are_blank(log, "rewards", np.flatnonzero(log.flags["dones"])):
         if are_blank(log, "rewards", np.flatnonzero(log.flags["episode_starts"])) and "rewards" in log.keys:
             log.doubt(
-                "its first and last rewards are all 0, so it does not show which row a reward belongs to. Pass "
-                f"--layout {NAME} if it is that of the action, as was taken, or --layout late-rewards."
+                "its first and last rewards are all 0, so it does not show which row a reward belongs to. "
+                f"Pass --layout {NAME} if it is that of the action, as was taken, or --layout late-rewards."
             )
         return [replace(log, align=_without_last)]
     if not log.length or not (log.is_table or is_blank(log.actions, log.length - 1, zeros=False)):

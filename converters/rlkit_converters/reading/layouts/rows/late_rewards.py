@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from rlkit_converters.reading.ends import edges
+from rlkit_converters.reading.cutting.ends import edges
 from rlkit_converters.reading.evidence import is_blank
 from rlkit_converters.reading.layouts.rows.alignment import (
     BUT_FIRST,
@@ -32,8 +32,8 @@ def _has_sign(log: Log) -> bool:
     if log.constant("discrete_action") is not None and "version" not in {*log.values, *log.attributes}:
         if not are_blank(log, "rewards", edges(log)[0]):
             log.doubt(
-                "it is from d3rlpy 1.0 or older, in which a step's reward is in the next row, but its episodes "
-                f"start with a reward. Pass --layout {NAME} to confirm it, or --layout steps."
+                "it is from d3rlpy 1.0 or older, in which a step's reward is in the next row, but its "
+                f"episodes start with a reward. Pass --layout {NAME} to confirm it, or --layout steps."
             )
         return True
     if is_blank(log.get("rewards"), 0, zeros=False):

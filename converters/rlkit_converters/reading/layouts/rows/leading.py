@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rlkit_converters.reading.columns import shape_of
-from rlkit_converters.reading.ends import before, edges, marks_of
+from rlkit_converters.reading.cutting.ends import before, edges, marks_of
 from rlkit_converters.reading.evidence import blank_rows, is_blank, jumps_after, strides
 from rlkit_converters.reading.layouts.rows.alignment import BUT_FIRST, are_blank, as_steps, has_spare_rows
 from rlkit_converters.reading.log import Log

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlkit_converters.reading.ends import edges, marks_of
+from rlkit_converters.reading.cutting.ends import edges, marks_of
 from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, as_steps, has_spare_rows
 from rlkit_converters.reading.log import Log
 
@@ -37,12 +37,12 @@ def _has_sign(log: Log) -> bool:
     is_likely = is_even and {"qpos", "qvel"} <= log.values.keys()
     if is_likely:
         log.doubt(
-            "it looks like an OGBench file, so each flagged row was taken for a final state, and no episode as "
-            f"terminated. Pass --layout {NAME} to confirm it, or --layout steps if those rows are steps."
+            "it looks like an OGBench file, so each flagged row was taken for a final state, and no "
+            f"episode as terminated. Pass --layout {NAME} to confirm it, or --layout steps if they are steps."
         )
     elif is_even or (len(lasts) > 1 and log.source("terminations").lower() == "terminals"):
         log.doubt(
-            "it has no rewards, and each flagged row was taken for a last step that terminates. Pass --layout "
-            f"steps to confirm it, or --layout {NAME} if that row is the final state of a walk that was cut off."
+            "it has no rewards, and each flagged row was taken for a last step that terminates. Pass "
+            f"--layout steps to confirm it, or --layout {NAME} if that row is a cut-off walk's final state."
         )
     return is_likely

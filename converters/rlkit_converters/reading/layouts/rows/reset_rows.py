@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rlkit_converters.reading.ends import marked, marks_of
+from rlkit_converters.reading.cutting.ends import marked, marks_of
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
 from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, as_steps
 from rlkit_converters.reading.log import Log

@@ -17,9 +17,9 @@ from rlkit_converters.reading.columns import (
     rows_of,
     size_of,
 )
-from rlkit_converters.reading.ends import LAST_ROW, find_ends, marked, marks_of, numbered
+from rlkit_converters.reading.cutting.ends import LAST_ROW, find_ends, marked, marks_of, numbered
+from rlkit_converters.reading.cutting.grouping import gathered
 from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
-from rlkit_converters.reading.grouping import gathered
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.names import ALIASES, MARKERS, actions_key
 from rlkit_converters.reading.records import NO_STEPS

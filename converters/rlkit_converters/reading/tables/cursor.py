@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from rlkit_converters.reading.columns import View, joined
-from rlkit_converters.reading.containers.tables.arrangement import Field
+from rlkit_converters.reading.tables.arrangement import Field
 from rlkit_data.errors import FormatError
 
 Rows = Mapping[str, Field]
@@ -41,7 +41,7 @@ class Cursor:
 
 
 class Column(View):
-    """One field of all rows. `empty_rows` is [rows] bool where the first pass noted it, which saves another."""
+    """One field of all rows. `empty_rows` is [rows] bool if the first pass noted it, to save another."""
 
     empty_rows: np.ndarray | None = None
 

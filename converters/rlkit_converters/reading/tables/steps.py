@@ -10,17 +10,17 @@ import numpy as np
 
 from rlkit_converters.reading.columns import joined
 from rlkit_converters.reading.containers.packed import unpacked
-from rlkit_converters.reading.containers.tables.arrangement import Arrangement
-from rlkit_converters.reading.containers.tables.assembly import as_episode
 from rlkit_converters.reading.containers.tables.cells import Block, Cells, Kind, are_counts, unfolded
-from rlkit_converters.reading.containers.tables.cursor import Column, Cursor
-from rlkit_converters.reading.containers.tables.ids import Ids
-from rlkit_converters.reading.containers.tables.names import NUMERIC, Plan, make_plan
 from rlkit_converters.reading.evidence import matrix
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.pipeline import read_logs
 from rlkit_converters.reading.records import NO_STEPS, Items
+from rlkit_converters.reading.tables.arrangement import Arrangement
+from rlkit_converters.reading.tables.assembly import as_episode
+from rlkit_converters.reading.tables.cursor import Column, Cursor
+from rlkit_converters.reading.tables.ids import Ids
+from rlkit_converters.reading.tables.names import NUMERIC, Plan, make_plan
 from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode import ACTION_FIELDS, END_FLAGS
 from rlkit_data.errors import FormatError

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rlkit_converters.reading.containers.tables.arrangement import REQUIRED, Arrangement, Field
-from rlkit_converters.reading.containers.tables.names import NUMERIC
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.records import read_episode
+from rlkit_converters.reading.tables.arrangement import REQUIRED, Arrangement, Field
+from rlkit_converters.reading.tables.names import NUMERIC
 from rlkit_data.converter import Note
 from rlkit_data.episode import Episode
 from rlkit_data.episode.arrays import as_numeric

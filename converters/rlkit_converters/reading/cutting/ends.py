@@ -43,13 +43,14 @@ def find_ends(log: Log) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     if log.is_whole:
         return np.array([log.length - 1]), {LAST_ROW: np.array([log.length - 1])}
     marks, ends = dict(marks_of(log)), marked(log)
-    is_marked = ends.any()
+    is_marked = bool(ends.any())
     if (unequal := log_breaks(log)) is not None:
         marks[BREAK] = unequal
         if 2 * (unequal & ~ends).sum() > (~ends[:-1]).sum() > 1:
             log.note(
-                f"most rows of '{log.source('next_states')}' are not the following row's state, as in shuffled "
-                "samples or a game of two players. Each such break ends an episode, which keeps its next state"
+                f"most rows of '{log.source('next_states')}' are not the following row's state, as in "
+                "shuffled samples or a game of two players. Each such break ends an episode, which keeps its "
+                "next state"
             )
         elif (unequal & ~ends).any():
             log.note(f"cut episodes where {BREAK}, as no flag marks those ends")
@@ -112,7 +113,9 @@ def _lacks_time_outs(log: Log, is_marked: bool, ends: np.ndarray) -> bool:
     if not is_marked:
         return True
     return (
-        log.marks is None and log.flags.keys() == {"terminations"} and (ends[:-1].any() or not log.is_episode)
+        log.marks is None
+        and log.flags.keys() == {"terminations"}
+        and (bool(ends[:-1].any()) or not log.is_episode)
     )
 
 

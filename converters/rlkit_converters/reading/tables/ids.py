@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rlkit_converters.reading.containers.tables.cells import Block
-from rlkit_converters.reading.containers.tables.names import Plan
+from rlkit_converters.reading.tables.names import Plan
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import root
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlkit_converters.reading.containers.tables.cells import Block, Cells, Kind
-from rlkit_converters.reading.containers.tables.names import NUMERIC, Plan
+from rlkit_converters.reading.tables.names import NUMERIC, Plan
 from rlkit_data.converter import Doubt, Note
 from rlkit_data.episode import ACTION_FIELDS
 from rlkit_data.errors import FormatError
@@ -47,7 +47,7 @@ class Field:
 
     @property
     def missing(self) -> np.ndarray:
-        return ~self.present.any(axis=1)
+        return ~np.asarray(self.present.any(axis=1))
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Field":
         return Field(self.values[rows], self.present[rows], self.places[rows], self.unit)

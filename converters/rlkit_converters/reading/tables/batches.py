@@ -8,9 +8,9 @@ import numpy as np
 
 from rlkit_converters.reading.containers.packed import is_packed, unpacked
 from rlkit_converters.reading.containers.tables.cells import Block, Cells
-from rlkit_converters.reading.containers.tables.steps import read_steps
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
+from rlkit_converters.reading.tables.steps import read_steps
 from rlkit_data.converter import ReadOptions
 from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError

@@ -1,0 +1,1 @@
+"""Where episodes end, and the rows of each."""
