@@ -43,8 +43,9 @@ class Algorithm(nn.Module, ABC):
     """A config and one `update`. Looping, validating, logging and saving belong to `fit`.
 
     `__init__` builds the networks from the config and the schema alone, and raises `UnsuitableError` if
-    the schema will not do. All that is learnt lives in parameters, buffers and `Resumable` attributes, and
-    all randomness comes from torch's global generator; that is what makes resuming exact.
+    the schema will not do. All that is learnt lives in parameters, buffers, and attributes that are
+    `Resumable` or torch's optimizers and schedulers. All randomness comes from torch's global generator.
+    That is what makes resuming exact.
     """
 
     name: ClassVar[str]
@@ -54,6 +55,8 @@ class Algorithm(nn.Module, ABC):
     maximise: bool = False
     group_by: ClassVar[str | None] = None
     """A metadata key. Episodes that agree in it stay on one side of the validation split."""
+    takes_network: ClassVar[bool] = False
+    """Whether `__init__` builds on `config.make_network`, the user's function, where there is one."""
 
     def __init__(self, config: Config, schema: Schema) -> None:
         super().__init__()
@@ -67,6 +70,17 @@ class Algorithm(nn.Module, ABC):
     def history(self) -> int:
         """Earlier states that come with each state, in batches and in `decide`. `fit` sets this hint."""
         return self.schema.hints.get("history", 0)
+
+    @property
+    def network_summary(self) -> str | None:
+        """The network in a few words: the `summary` of each outermost module that has one."""
+
+        def summaries(module: nn.Module) -> list[str]:
+            if isinstance(summary := getattr(module, "summary", None), str):
+                return [summary]
+            return [summary for part in module.children() for summary in summaries(part)]
+
+        return " and ".join(dict.fromkeys(summaries(self))) or None
 
     def prepare(self, dataset: Dataset) -> None:
         """Measure the training episodes, such as their scale, once before the first update."""

@@ -33,6 +33,7 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--max-minutes", type=click.FloatRange(0, min_open=True), help="Stop after this long."),
         click.option("--resume", is_flag=True, help="Continue RUN from its last checkpoint."),
         click.option("--init", metavar="RUN", help="Start from the weights of this run."),
+        click.option("--tensorboard", is_flag=True, help="Write event files into RUN/tensorboard."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -97,7 +98,8 @@ def _kept(run: "rlkit_trainers.Run") -> dict[str, Any]:
     """Where the weights of a run are from, and how they did."""
     best = [row for row in run.metrics if row["best"]][-1]
     where = {key: best[key] for key in ("epoch", "steps") if key in best}
-    return {"run": str(run.path), **where, **best["validation"]}
+    network = {key: value for key, value in run.description.items() if key == "network" and value}
+    return {"run": str(run.path), **network, **where, **best["validation"]}
 
 
 def _flags(config: type[Config], online: bool) -> list[click.Parameter]:

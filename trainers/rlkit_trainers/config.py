@@ -1,8 +1,8 @@
 """The settings that all algorithms share, and the way to declare more."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 from rlkit_data.errors import SettingError
@@ -43,6 +43,8 @@ class Config:
     weight_decay: float = setting(0.0, "AdamW's decay of weight matrices.")
     schedule: str = setting("linear", "Warm up and fall to zero, or neither.", choices=("linear", "constant"))
     validation: float = setting(0.1, "Share of the episodes held out to choose the best weights.", high=0.9)
+    make_network: Callable[..., Any] | None = field(default=None, kw_only=True, repr=False, compare=False)
+    """The function that was given as `network=`. It is code, so it is no flag and no run stores it."""
 
     def __post_init__(self) -> None:
         for name, rule in self.rules().items():
@@ -62,7 +64,7 @@ class Config:
     def names(cls, online: bool | None = None) -> list[str]:
         """The settings of `teach` if `online`, else those of `fit`; with None, all."""
         unused = () if online is None else cls.offline_only if online else cls.online_only
-        return [spec.name for spec in fields(cls) if spec.name not in unused]
+        return [spec.name for spec in fields(cls) if spec.name not in (*unused, "make_network")]
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], online: bool | None = None) -> Self:
@@ -74,7 +76,7 @@ class Config:
 
     def used(self, online: bool) -> dict[str, Any]:
         """The settings as a run stores them."""
-        return {name: value for name, value in asdict(self).items() if name in self.names(online)}
+        return {name: getattr(self, name) for name in self.names(online)}
 
 
 @dataclass(frozen=True)
@@ -100,13 +102,17 @@ class PolicyConfig(Config):
         "[default: 0.15 on a grid with an agent, else 0]",
         high=0.9,
     )
+    path_features: bool = setting(True, "On a grid with an agent, use the network that finds shortest paths.")
 
     def history_for(self, hints: Mapping[str, Any]) -> int:
         """`history`, or what suits a dataset with these hints.
 
-        A board may hide what the last one showed, such as a bomb about to explode.
+        A board may hide what the last one showed, such as a bomb about to explode. A user's own network
+        gets stacks only on request.
         """
-        return int("agent_channel" in hints) if self.history is None else self.history
+        if self.history is None:
+            return int("agent_channel" in hints and self.make_network is None)
+        return self.history
 
     def history_dropout_for(self, hints: Mapping[str, Any]) -> float:
         return 0.15 * ("agent_channel" in hints) if self.history_dropout is None else self.history_dropout

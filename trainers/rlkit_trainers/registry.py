@@ -52,6 +52,20 @@ def find_algorithm(name: str) -> type[Any]:
     return getattr(found, "ALGORITHM", found)
 
 
+def is_installed(kind: type[Any]) -> bool:
+    """Whether its name finds this very class, and not one that it has inherited the name from."""
+    if kind.name in _SB3:
+        return kind.__module__.startswith("rlkit_trainers.")
+    return kind.name in installed_algorithms() and find_algorithm(kind.name) is kind
+
+
+def is_ours(kind: type[Any]) -> bool:
+    """Whether it comes with rlkit-data, and not from a script or another package."""
+    return is_installed(kind) and (
+        kind.name in _SB3 or installed_algorithms()[kind.name].module.startswith("rlkit_trainers.")
+    )
+
+
 def find_teacher(name: str) -> type[Any]:
     """One of `TEACHERS`, or a subclass of `Teacher` that a package has added as an algorithm."""
     if name in _SB3:

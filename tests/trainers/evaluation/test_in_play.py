@@ -7,6 +7,7 @@ from rlkit_data import load_dataset
 from rlkit_trainers import Run, collect, evaluate, fit
 from rlkit_trainers.envs.maze import MazeEnv
 from rlkit_trainers.errors import UnsuitableError
+from tests.trainers.logs import TAXI
 
 
 def test_the_mean_return_and_its_error_are_those_of_a_plain_loop():
@@ -58,3 +59,37 @@ def test_a_run_called_teacher_plays_where_there_is_no_other(tmp_path, monkeypatc
     assert evaluate("teacher", dataset="log")["algorithm"] == "bc"
     assert evaluate("teacher", env="maze", episodes=3)["mean_return"] == 1
     assert "For the run, give ./teacher" in caplog.text
+
+
+def test_any_function_plays():
+    def lean(states):
+        return states[:, 2] + states[:, 3] > 0
+
+    env, returns = gymnasium.make("CartPole-v1"), []
+    for seed in range(3):
+        state, ended = env.reset(seed=seed)[0], False
+        returns.append(0)
+        while not ended:
+            state, reward, *ends, _ = env.step(int(lean(state[None])[0]))
+            returns[-1], ended = returns[-1] + reward, any(ends)
+    assert evaluate(lean, env="CartPole-v1", episodes=3)["mean_return"] == pytest.approx(np.mean(returns))
+    assert evaluate(lambda states: -states[:, 2], env="Pendulum-v1", episodes=2)["mean_length"] == 200
+    legal = evaluate(lambda states, action_masks: action_masks.argmax(axis=1), env=TAXI, episodes=2)
+    assert legal["mean_return"] == -200
+
+
+@pytest.mark.parametrize(
+    ("function", "env", "message"),
+    [
+        (lambda states: 0, "CartPole-v1", r"gave the shape \[\] for a batch of 3 states"),
+        (lambda states: states[:, :2], "CartPole-v1", r"Return an array \[3\]"),
+        (lambda states: None, "CartPole-v1", "gave a NoneType"),
+        (lambda states: [0.5] * 3, "CartPole-v1", "chose 0.5"),
+        (lambda states: [-1] * 3, "maze", "chose -1"),
+        (lambda states: [np.nan] * 3, "Pendulum-v1", "nan"),
+        (lambda states: [5] * 3, TAXI, "mask rules out"),
+    ],
+)
+def test_a_functions_wrong_actions_are_named(function, env, message):
+    with pytest.raises(UnsuitableError, match=message):
+        evaluate(function, env=env, episodes=3)

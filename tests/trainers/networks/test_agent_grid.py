@@ -1,5 +1,8 @@
 import numpy as np
+import pytest
+import torch
 
+from rlkit_trainers.networks.agent_grid import tensor_features
 from rlkit_trainers.networks.agent_grid.path_features import PER_MOVE, path_features, surroundings
 
 
@@ -10,3 +13,15 @@ def test_path_features_follow_the_way_round_a_wall():
     np.testing.assert_allclose(features[:, PER_MOVE + 2], [0, 0, 0, 2 / (1 + 6)], atol=1e-3)
     cells = np.arange(25, dtype=np.float32).reshape(1, 1, 5, 5)
     assert surroundings(cells, np.array([[3, 1]]), moves, 1)[0, :, 1, 1, 0].tolist() == [15, 21, 17, 11]
+
+
+@pytest.mark.parametrize(("kinds", "crowding"), [(3, 0.1), (2, 0.4), (0, 0.3)])
+def test_the_features_in_tensors_are_those_of_the_search(kinds, crowding, rng):
+    moves, border = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]]), ((0, 0), (1, 1), (1, 1))
+    obstacles = np.pad(rng.random((200, 6, 9)) < crowding, border, constant_values=True)
+    targets = np.pad(rng.random((200, kinds, 6, 9)) < 0.04, ((0, 0), *border))
+    places, grids = rng.integers((6, 9), size=(200, 2)), rng.random((200, 2, 6, 9), np.float32)
+    features = tensor_features.path_features(*map(torch.tensor, (obstacles, targets, places + 1)), moves, 3)
+    np.testing.assert_allclose(features, path_features(obstacles, targets, places + 1, moves, 3), atol=1e-6)
+    patches = tensor_features.surroundings(torch.tensor(grids), torch.tensor(places), moves, 3)
+    np.testing.assert_array_equal(patches, surroundings(grids, places, moves, 3))

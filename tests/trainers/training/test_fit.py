@@ -230,3 +230,18 @@ def test_without_thinning_an_epoch_has_every_step(name, tmp_path, rng):
         batches = kind(config, data.schema).batches(data, seed=0)
         starts[thin] = sum(int((batch["step"] == 0).sum()) for batch in batches)
     assert starts[False] == 40 > 2 * starts[True]
+
+
+@pytest.mark.parametrize(("updates", "batch_size"), [(3, 16), (310, 1000)])
+def test_exactly_the_updates_asked_for_are_made(updates, batch_size, tmp_path):
+    data = write(tmp_path / "data", sign_episodes(count=2))
+    run = fit("bc", data, tmp_path / "run", updates=updates, batch_size=batch_size, hidden=2)
+    assert run.metrics[-1]["updates"] == updates
+    assert fit("bc", data, run, resume=True).metrics[-1]["updates"] == updates
+    assert fit("bc", data, run, resume=True, updates=updates + 2).metrics[-1]["updates"] == updates + 2
+
+
+def test_a_default_length_that_does_not_suit_is_announced(signs, tmp_path, caplog):
+    run = fit("bc", signs, tmp_path, batch_size=1000, hidden=2, max_minutes=1e-6)
+    assert run.description["planned_updates"] == 300
+    assert "Making 300 updates in 300 epochs, as the usual 1800" in caplog.text

@@ -24,6 +24,7 @@ from rlkit_trainers.config import PolicyConfig, ThinningConfig, setting
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.agent_grid.tokens import MoveEnsemble, MoveTokens
 from rlkit_trainers.networks.encoders import make_encoder
+from rlkit_trainers.networks.own import OwnNetwork
 from rlkit_trainers.networks.states import StateLayout, set_history, unstack
 from rlkit_trainers.optimizer import Optimizer
 
@@ -52,15 +53,18 @@ class BC(PolicyAlgorithm):
     name = "bc"
     config_class = BCConfig
     config: BCConfig
+    takes_network = True
 
     def __init__(self, config: BCConfig, schema: Schema) -> None:
         super().__init__(config, schema)
         self.layout, self.actions = StateLayout(schema), any_actions(schema)
         discrete, count = isinstance(self.actions, DiscreteActions), self.actions.count
         self.objective, self.maximise = ("accuracy", True) if discrete else ("loss", False)
-        self.network: nn.Module  # Packed states to [members, B, A].
+        self.network: nn.Module  # States, packed unless it is the user's own, to [members, B, A].
         self.with_memory: nn.Module | None = None
-        if discrete and MoveTokens.suits(self.layout, schema):
+        if config.make_network is not None:
+            self.network = nn.Sequential(OwnNetwork(config.make_network, schema), nn.Unflatten(0, (1, -1)))
+        elif discrete and MoveTokens.suits(self.layout, schema):
             # Runs without the hint have only `memory`.
             self.schema = set_history(schema, schema.hints.get("history", int(config.memory)))
             self.layout = StateLayout(set_history(schema, 0))
@@ -86,7 +90,7 @@ class BC(PolicyAlgorithm):
         return thinned_steps(dataset, imitation.FIELDS, size, seed, self.device, thin, keep="all")
 
     def update(self, batch: Batch) -> dict[str, torch.Tensor]:
-        outputs = self.network(self._pack(batch["states"]))
+        outputs = self._outputs(batch["states"])
         if isinstance(self.actions, DiscreteActions):
             labels = imitation.teacher_labels(batch, self.actions)
             loss = labels.mean(labels.cross_entropy(outputs)).mean()
@@ -104,7 +108,7 @@ class BC(PolicyAlgorithm):
         frames = self._frames(states)
         if self.with_memory and frames[-1] is not states:
             return self.with_memory(torch.cat([self.layout.pack(frame) for frame in frames[::-1]], dim=1))[0]
-        outputs = self.network(self.layout.pack(states)).mean(dim=0)
+        outputs = self._outputs(states).mean(dim=0)
         return outputs if isinstance(self.actions, DiscreteActions) else self.actions.actions(outputs)
 
     def assess(self, dataset: Dataset) -> dict[str, float]:
@@ -128,6 +132,13 @@ class BC(PolicyAlgorithm):
 
         agreement = imitation.agreement(with_and_without, self.actions, dataset, self.device)
         return agreement.report() | {"accuracy_with_previous_state": agreement.accuracies[0]}
+
+    def _outputs(self, states: States) -> torch.Tensor:
+        """[members, B, A]: logits, or standardised actions. A user's network keeps to the log's units."""
+        if self.config.make_network is None:
+            return self.network(self._pack(states))
+        outputs = self.network(states)
+        return outputs if isinstance(self.actions, DiscreteActions) else self.actions.normalise(outputs)
 
     def _frames(self, states: States) -> list[States]:
         return unstack(states, self.layout.shapes, 1 + self.history)

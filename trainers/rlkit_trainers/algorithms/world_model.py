@@ -1,5 +1,6 @@
 """A model of the environment: (state, action) to (next state, reward, termination)."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 from torch import nn
 
 from rlkit_data import Dataset
+from rlkit_data.episode.grids import grid_shape
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Algorithm, Batch, Batches
@@ -32,6 +34,8 @@ from rlkit_trainers.runs.run import PREDICTIONS, Run
 
 FIELDS = ("states", "actions", "rewards", "terminations", "next_states", "has_next", "action_known")
 ROLLOUT_STEPS = 5
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,14 @@ class WorldModelLearner(Algorithm):
         self.optimizer = Optimizer(self.parameters(), config)
 
     def prepare(self, dataset: Dataset) -> None:
+        if images := [
+            path for path, shape in self.layout.shapes.items() if path != "states" and grid_shape(shape)
+        ]:
+            logger.warning(
+                "A world model flattens a dict into one MLP, the image %r too. For convolutions, make that "
+                "image the whole state.",
+                images[0],
+            )
         batches, pack = sample(dataset, FIELDS, self.device), self.layout.pack
         changes = torch.cat(
             [(pack(b["next_states"]) - pack(b["states"]))[b["has_next"] & known(b)] for b in batches]

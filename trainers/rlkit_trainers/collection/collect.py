@@ -4,7 +4,7 @@ import os
 import pickle
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
-from rlkit_trainers.inference.players import SCRIPTED, run_or_script
+from rlkit_trainers.inference.players import SCRIPTED, run_or_script, with_code
 from rlkit_trainers.play.episodes import Play, episode_seed, play_episodes
 
 CHUNK = 16  # Episodes that one worker plays together.
@@ -43,6 +43,8 @@ def collect(
     epsilon: float | None = None,
     temperature: float | None = None,
     uncertainty: float | None = None,
+    network: Callable[..., Any] | None = None,
+    algorithm: type[Any] | None = None,
 ) -> dict[str, Any]:
     """Add `episodes` episodes to the dataset `output` as one revision, creating it if need be.
 
@@ -60,6 +62,7 @@ def collect(
         explore: "epsilon-greedy" with `epsilon`, "boltzmann" with `temperature`, or "ucb" or "thompson"
             with `uncertainty`. By default the policy is greedy. Where the probability of a discrete action is
             known, it is stored as `behavior_probabilities`.
+        network, algorithm: as for `load_policy`.
     Returns:
         `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
     """
@@ -68,7 +71,7 @@ def collect(
     explorer = Explorer.from_settings(
         explore, epsilon=epsilon, temperature=temperature, uncertainty=uncertainty
     )
-    policy = run_or_script(policy, env)
+    policy = with_code(run_or_script(policy, env), network, algorithm)
     explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
     first = _raw_count(Path(output).expanduser()) if raw else _dataset_count(output)
     seeds = [episode_seed(seed, first + i) for i in range(episodes)]

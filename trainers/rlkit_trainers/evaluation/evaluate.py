@@ -1,8 +1,9 @@
 """`evaluate`: judge a run against logged episodes, or by playing."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
@@ -11,15 +12,18 @@ from rlkit_data.errors import SettingError, UnsuitableError, require
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.envs import EnvSource, env_name, make_env
-from rlkit_trainers.inference.players import SCRIPTED, make_player, run_or_script
+from rlkit_trainers.inference.players import SCRIPTED, make_player, run_or_script, with_code
 from rlkit_trainers.play.episodes import Player, judge, play_episodes
+
+if TYPE_CHECKING:
+    from rlkit_trainers.inference.players import Who
 
 TOGETHER = 100  # Episodes that are played as one batch.
 GIF_FRAME_MS = 100
 
 
 def evaluate(
-    run: str | os.PathLike[str],
+    run: "Who",
     *,
     dataset: Dataset | str | os.PathLike[str] | None = None,
     env: EnvSource | None = None,
@@ -29,11 +33,14 @@ def evaluate(
     gif: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     gamma: float = 1.0,
+    network: Callable[..., Any] | None = None,
+    algorithm: type[Any] | None = None,
 ) -> dict[str, Any]:
     """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
 
     Args:
-        run: a run folder. With `env`, also "teacher" or "random".
+        run: a run folder. With `env`, also "teacher", "random", a loaded policy, or any function from a batch
+            of NumPy states to actions. That gets `action_masks` too, if it has such a parameter.
         dataset: gives the algorithm's own metrics. Of the dataset that the run learnt from, only the
             validation episodes are used, and `split` says so. If it has `behavior_probabilities`,
             `importance_sampling` estimates the return that playing would give.
@@ -44,10 +51,13 @@ def evaluate(
         lookahead: as for `load_policy`.
         gif: where to save a picture of the first episode.
         gamma: the discount of the return that importance sampling estimates.
+        network, algorithm: as for `load_policy`.
     """
     if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
         raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
-    run = run_or_script(run, env)
+    run = with_code(run_or_script(run, env), network, algorithm)
+    if not isinstance(run, str | os.PathLike) and (dataset is not None or lookahead):
+        raise SettingError("A dataset and a lookahead need a run's folder. Give that, or just env= to play.")
     if dataset is not None and env is None and gif is None and run not in SCRIPTED:
         from rlkit_trainers.evaluation.on_logs import assess_run  # Scripted players need no torch.
 

@@ -14,6 +14,7 @@ from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.distributed import find_device
 from rlkit_trainers.evaluation.off_policy import PROBABILITIES, estimate_value
 from rlkit_trainers.inference.policy import Policy
+from rlkit_trainers.inference.unseen import UnseenIds
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.training.split import held_out
 
@@ -27,6 +28,8 @@ def assess_run(
     if lookahead and isinstance(algorithm, PolicyAlgorithm):
         algorithm.look_ahead(lookahead)
     dataset, split = held_out(run, algorithm, dataset)
+    if "state_range" in algorithm.schema.hints and "states" in dataset.schema.fields:
+        UnseenIds(algorithm.schema).check(dataset.column("states"))
     try:
         with torch.no_grad():
             report = algorithm.report(with_history(dataset, algorithm.history))

@@ -2,22 +2,23 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlkit_data.errors import UnsuitableError, require
+from rlkit_data.errors import SettingError, UnsuitableError, require
 from rlkit_data.recording.steps import as_state, stack
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.play.episodes import Play, Player, masks_in, random_action
+from rlkit_trainers.play.functions import function_player
 from rlkit_trainers.play.history import History
 
 if TYPE_CHECKING:
     from rlkit_trainers.inference.policy import Policy
 
-    Who = str | os.PathLike[str] | Policy
+    Who = str | os.PathLike[str] | Policy | Callable[..., Any]
 
 SCRIPTED = ("teacher", "random")
 
@@ -39,13 +40,24 @@ def run_or_script(who: Any, env: EnvSource | None) -> Any:
     return who
 
 
+def with_code(who: Any, network: Any, algorithm: Any) -> Any:
+    """`who`, or if the user's own code is given, the run `who` that carries it."""
+    if network is None and algorithm is None:
+        return who
+    if who in SCRIPTED or not isinstance(who, str | os.PathLike):
+        raise SettingError("network= and algorithm= are for opening a run. Give one, or leave them out.")
+    return require("rlkit_trainers.runs.run", "train").Run(who, network=network, algorithm=algorithm)
+
+
 def _has_teacher(env: EnvSource) -> bool:
     with make_env(env) as example:
         return hasattr(example.unwrapped, "teacher_action")
 
 
 def make_player(who: "Who", env: EnvSource, device: str = "cpu", lookahead: int = 0) -> Player:
-    """The environment's "teacher", a "random" player, a run's policy or a loaded one."""
+    """The environment's "teacher", a "random" player, a run's policy, a loaded one, or a function."""
+    if callable(who):
+        return function_player(who)
     if who == "random":
         return lambda plays: [random_action(play) for play in plays]
     if who == "teacher":

@@ -15,9 +15,10 @@ from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
 from rlkit_trainers.batches.sampling import select, to_tensors
 from rlkit_trainers.distributed import find_device
+from rlkit_trainers.inference.unseen import UnseenIds
 from rlkit_trainers.networks.actions import DiscreteActions, check_actions
 from rlkit_trainers.play.history import History, stack_histories, stack_previous, with_present
-from rlkit_trainers.runs.run import Run
+from rlkit_trainers.runs.run import MakeNetwork, Run
 
 if TYPE_CHECKING:
     from rlkit_trainers.play.episodes import Player
@@ -30,6 +31,7 @@ class Policy:
 
     def __init__(self, algorithm: PolicyAlgorithm) -> None:
         self._algorithm = algorithm
+        self._unseen = UnseenIds(algorithm.schema)
         continuous = isinstance(algorithm.schema.action_space, Box)
         self._discrete = None if continuous else DiscreteActions(algorithm.schema)
 
@@ -132,6 +134,7 @@ class Policy:
 
     def _with_past(self, states: Any, previous_states: Any, histories: Sequence[History] | None) -> Any:
         """Stacks, if the policy has a history and some of the past is given. Otherwise `states`."""
+        self._unseen.check(states)
         if self.history and histories is not None:
             return stack_histories(histories, states, self.history)
         if self.history and previous_states is not None:
@@ -142,6 +145,7 @@ class Policy:
         self, states: Any, action_masks: np.ndarray | None, previous_states: Any = None, histories: Any = None
     ) -> np.ndarray:
         algorithm = self._algorithm
+        self._unseen.check(states)
         if histories is not None and algorithm.context:
             batch = with_present(histories, states, algorithm.schema.fields["actions"], algorithm.context)
             return _apply(algorithm, algorithm.decide_from, histories=batch)
@@ -157,7 +161,7 @@ class WorldModel:
     """Predicts one step from batches of states and actions."""
 
     def __init__(self, learner: WorldModelLearner) -> None:
-        self._learner = learner
+        self._learner, self._unseen = learner, UnseenIds(learner.schema)
 
     def predict(self, states: Any, actions: np.ndarray) -> tuple[Any, np.ndarray]:
         """The expected next states, shaped like `states`, and the expected rewards [B]."""
@@ -170,6 +174,7 @@ class WorldModel:
 
     def _step(self, states: Any, actions: np.ndarray) -> dict[str, Any]:
         learner = self._learner
+        self._unseen.check(states)
 
         def step(states: Any, actions: torch.Tensor) -> dict[str, Any]:
             learner.actions.check(actions)
@@ -183,30 +188,43 @@ class WorldModel:
         return _apply(learner, step, states=states, actions=actions)
 
 
-def load_policy(run: str | os.PathLike[str], *, device: str = "cpu", lookahead: int = 0) -> Policy:
+def load_policy(
+    run: str | os.PathLike[str],
+    *,
+    device: str = "cpu",
+    lookahead: int = 0,
+    network: MakeNetwork | None = None,
+    algorithm: type[Algorithm] | None = None,
+) -> Policy:
     """The policy of a run, with its best weights.
 
     Args:
         lookahead: steps that a `dyna` policy searches with its world model before each action.
+        network: the function that `fit` was given, if the network is your own.
+        algorithm: the class that `fit` was given, if the algorithm is your own.
     """
-    algorithm = Run(run).load(find_device(device))
+    return Policy(load_policy_algorithm(Run(run, network=network, algorithm=algorithm), device, lookahead))
+
+
+def load_policy_algorithm(run: Run, device: str = "cpu", lookahead: int = 0) -> PolicyAlgorithm:
+    algorithm = run.load(find_device(device))
     if not isinstance(algorithm, PolicyAlgorithm):
-        raise UnsuitableError(
-            f"{os.fspath(run)} is a {algorithm.name} run, which has no policy. Train bc for one."
-        )
+        raise UnsuitableError(f"{run.path} is a {algorithm.name} run, which has no policy. Train bc for one.")
     if lookahead:
         algorithm.look_ahead(lookahead)
-    return Policy(algorithm)
+    return algorithm
 
 
-def load_world_model(run: str | os.PathLike[str], *, device: str = "cpu") -> WorldModel:
-    """The world model of a `world-model` or a `dyna` run."""
-    algorithm = Run(run).load(find_device(device))
-    for module in algorithm.modules():
+def load_world_model(
+    run: str | os.PathLike[str], *, device: str = "cpu", algorithm: type[Algorithm] | None = None
+) -> WorldModel:
+    """The world model of a `world-model` or a `dyna` run, or of one by your own subclass `algorithm`."""
+    loaded = Run(run, algorithm=algorithm).load(find_device(device))
+    for module in loaded.modules():
         if isinstance(module, WorldModelLearner):
             return WorldModel(module)
     raise UnsuitableError(
-        f"{os.fspath(run)} is a {algorithm.name} run, which has no world model. Train world-model."
+        f"{os.fspath(run)} is a {loaded.name} run, which has no world model. Train world-model."
     )
 
 

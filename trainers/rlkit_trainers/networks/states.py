@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
@@ -23,7 +23,8 @@ class StateLayout(Standardiser):
     """Packs states, and knows their scale.
 
     An array of two or three axes is a grid. A single integer with the hint `state_range` is a token, and
-    becomes one-hot. Anything else, a dict too, is flattened into a vector.
+    becomes one-hot. Anything else, a dict too, is flattened into a vector. With the hint
+    `entry_encoders`, networks read a dict's `entries` out of that vector one by one.
 
     With the hint `history`, the earlier states follow the present one, the latest first: as more channels of
     a grid, or more features of a vector. A vector's come as differences, or a slow change would be lost
@@ -32,6 +33,7 @@ class StateLayout(Standardiser):
     Attributes:
         frames: states in a stack, which is 1 + history.
         shape: of one packed stack.
+        entries: by path, those of a dict that get an encoder each.
     """
 
     quantum: torch.Tensor
@@ -53,10 +55,20 @@ class StateLayout(Standardiser):
         super().__init__(*per_channel)
         self.register_buffer("quantum", torch.zeros(per_channel))
         self.register_buffer("density", torch.ones(self.shape[0]))
+        self.entries: dict[str, Entry] = {}
+        if "states" not in self.shapes and schema.hints.get("entry_encoders"):
+            starts = accumulate(map(math.prod, self.shapes.values()), initial=0)
+            places = zip(self.shapes.items(), starts, strict=False)
+            self.entries = {path: Entry(self, start, shape) for (path, shape), start in places if all(shape)}
 
     @property
     def is_grid(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def has_image(self) -> bool:
+        """Whether the state, or an entry of it, is a grid."""
+        return self.is_grid or any(entry.is_grid for entry in self.entries.values())
 
     def pack(self, states: States) -> torch.Tensor:
         """[B, *shape] float32, in the states' own units. Takes states or stacks."""
@@ -69,14 +81,14 @@ class StateLayout(Standardiser):
 
     def _pack_frame(self, states: States) -> torch.Tensor:
         parts = check_shapes(states, self.shapes)
-        if self.tokens:
-            index = (parts["states"].long().flatten() - self.tokens.start).clamp(0, len(self.tokens) - 1)
-            return nn.functional.one_hot(index, len(self.tokens)).float()
+        if self.tokens:  # An id outside their range is all zeros, and so like none of them.
+            ids = parts["states"].reshape(-1, 1)
+            return (ids == torch.arange(self.tokens.start, self.tokens.stop, device=ids.device)).float()
         if self.is_grid:
             grid = parts["states"].movedim(-1, 1) if self.channels_last else parts["states"]
             return grid.float().reshape(-1, *self._frame_shape)
         rows = [
-            parts[path].float().reshape(len(parts[path]), math.prod(self.shapes[path]))
+            parts[path].float().reshape(parts[path].shape[0], math.prod(self.shapes[path]))
             for path in self.shapes
         ]
         return torch.cat(rows, dim=1)
@@ -88,7 +100,7 @@ class StateLayout(Standardiser):
         flat = (packed.movedim(1, -1) if self.channels_last else packed).flatten(1)
         parts = flat.split([math.prod(shape) for shape in self.shapes.values()], dim=1)
         shaped = zip(self.shapes.items(), parts, strict=True)
-        return nest({path: part.reshape(len(part), *shape) for (path, shape), part in shaped})["states"]
+        return nest({path: part.reshape(part.shape[0], *shape) for (path, shape), part in shaped})["states"]
 
     def emphasise(self, cells: torch.Tensor) -> torch.Tensor:
         """Normalise cells [..., frames * C] so that a faint or rare mark weighs as much as the scenery."""
@@ -115,11 +127,41 @@ class StateLayout(Standardiser):
         else:
             span = values.amax(dim=1) - values.amin(dim=1)  # Bounds how far a rare value can stand out.
             spread = torch.where(span > 0, values.std(dim=1, correction=0).maximum(span / 10), 0)
-            self.set_scale(values.mean(dim=1), spread)
+            centre = values.mean(dim=1)
+            for image in (entry for entry in self.entries.values() if entry.is_grid):
+                image.cut(centre[None]).zero_()
+                image.cut(spread[None]).copy_(image.cut(largest[None]).amax(dim=(3, 4), keepdim=True))
+            self.set_scale(centre, spread)
         quantum = torch.where(sizes > 0, sizes, torch.inf).amin(dim=1).nan_to_num(posinf=1)
         multiples = sizes / quantum[:, None]
         even = ((multiples - multiples.round()).abs().amax(dim=1) < 1e-3) & (largest <= MAX_LEVELS * quantum)
         self.quantum.copy_((quantum * even).view_as(self.quantum))
+
+
+class Entry:
+    """One entry of a dict state, which to an encoder is like the layout of a state of its own.
+
+    Attributes:
+        shape: of what `normalise` gives for one state: a grid [C, X, Y] or a vector [D].
+    """
+
+    def __init__(self, layout: StateLayout, start: int, stored: tuple[int, ...]) -> None:
+        self._layout, self._stored, self._span = layout, stored, slice(start, start + math.prod(stored))
+        self._frame_shape = grid_shape(stored) or (math.prod(stored),)
+        self.shape = (layout.frames * self._frame_shape[0], *self._frame_shape[1:])
+        self.is_grid = len(self.shape) == 3
+
+    def cut(self, packed: torch.Tensor) -> torch.Tensor:
+        """A view [B, frames, C, X, Y] or [B, frames, D] of its part of the dict's vector."""
+        values = packed.unflatten(1, (self._layout.frames, -1))[..., self._span]
+        if has_channels_last(self._stored):
+            return values.unflatten(2, self._stored).movedim(-1, 2)
+        return values.unflatten(2, self._frame_shape)
+
+    def normalise(self, packed: torch.Tensor) -> torch.Tensor:
+        """[B, *shape], from the whole dict's packed states."""
+        centre, spread = self.cut(self._layout.centre[None]), self.cut(self._layout.spread[None])
+        return ((self.cut(packed) - centre) / spread).flatten(1, 2)
 
 
 class Apply(nn.Module):

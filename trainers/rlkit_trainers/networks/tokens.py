@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from rlkit_trainers.networks.states import StateLayout
+from rlkit_trainers.networks.states import Entry, StateLayout
 
 MAX_PATCHES_A_SIDE = 6
 VECTOR_TOKENS = 4
@@ -25,7 +25,9 @@ class Tokens(nn.Module):
 
 
 class VectorTokens(Tokens):
-    def __init__(self, layout: StateLayout, width: int) -> None:
+    summary = "tokens of the vector"
+
+    def __init__(self, layout: StateLayout | Entry, width: int) -> None:
         super().__init__(VECTOR_TOKENS, width)
         self.normalise = layout.normalise
         self.embed = nn.Linear(layout.shape[0], self.count * width)
@@ -37,7 +39,9 @@ class VectorTokens(Tokens):
 class PatchTokens(Tokens):
     """One token for each rectangle of the grid (Dosovitskiy et al., arXiv:2010.11929)."""
 
-    def __init__(self, layout: StateLayout, width: int) -> None:
+    summary = "tokens of patches"
+
+    def __init__(self, layout: StateLayout | Entry, width: int) -> None:
         channels, *sides = layout.shape
         x, y = (max(2, math.ceil(side / MAX_PATCHES_A_SIDE)) for side in sides)
         super().__init__(math.ceil(sides[0] / x) * math.ceil(sides[1] / y), width)
@@ -49,3 +53,15 @@ class PatchTokens(Tokens):
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
         patches = self.embed(nn.functional.pad(self.normalise(packed), self.padding))
         return patches.flatten(2).transpose(1, 2) + self.positions
+
+
+class EntryTokens(Tokens):
+    """The tokens of each entry of a dict, one after another."""
+
+    def __init__(self, layout: StateLayout, width: int) -> None:
+        parts = [(PatchTokens if e.is_grid else VectorTokens)(e, width) for e in layout.entries.values()]
+        super().__init__(sum(part.count for part in parts), width)
+        self.entries = nn.ModuleList(parts)
+
+    def forward(self, packed: torch.Tensor) -> torch.Tensor:
+        return torch.cat([part(packed) for part in self.entries], dim=1) + self.positions

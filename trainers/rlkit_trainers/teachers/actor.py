@@ -14,6 +14,7 @@ from rlkit_trainers.algorithm import Batch, States
 from rlkit_trainers.batches.sampling import known, mean_or_zero, require_steps, scan, to_tensors
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 from rlkit_trainers.networks.encoders import make_encoder
+from rlkit_trainers.networks.own import OwnNetwork
 from rlkit_trainers.networks.states import Apply
 from rlkit_trainers.play.episodes import Play, masks_in
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
@@ -28,6 +29,8 @@ class Actor(Teacher):
     `action_rewards` [T, A]. Then all actions are learnt from at each step, and validation is exact.
     """
 
+    takes_network = True
+
     def __init__(self, config: TeacherConfig, schema: Schema) -> None:
         super().__init__(config, schema)
         self.actions = DiscreteActions(schema)
@@ -38,13 +41,16 @@ class Actor(Teacher):
                     "Store one each."
                 )
             self.objective, self.maximise = "mean_reward", True
-        self.actor = self.make_actor()
+        self.actor = self.make_actor() if config.make_network is None else self.default_network()
 
     def make_actor(self) -> nn.Module:
         """A network from a batch of states, as logged, to logits [B, A]. Override it for your own."""
         return self.default_network()
 
     def default_network(self) -> nn.Module:
+        """The one that `network=` builds, or else ours."""
+        if self.config.make_network is not None:
+            return OwnNetwork(self.config.make_network, self.schema)
         encoder = make_encoder(self.layout, self.schema, self.config.hidden, self.actions.count)
         return nn.Sequential(Apply(self.layout.pack), encoder)
 

@@ -19,12 +19,21 @@ from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.inference.players import make_player
 from rlkit_trainers.play.episodes import judge, play_episodes
 from rlkit_trainers.registry import find_teacher
-from rlkit_trainers.runs.run import Run
+from rlkit_trainers.runs.run import MakeNetwork, Run
 from rlkit_trainers.teachers.runner import EnvRunner
 from rlkit_trainers.teachers.source import OnlineSource, validation_seeds
 from rlkit_trainers.teachers.teacher import Teacher, TeacherConfig
+from rlkit_trainers.training.callbacks import Callback, Callbacks
 from rlkit_trainers.training.loop import Clock, Training
-from rlkit_trainers.training.spec import MAX_TOKENS, check_same, describe, settle
+from rlkit_trainers.training.spec import (
+    MAX_TOKENS,
+    build,
+    check_same,
+    choose_hints,
+    describe,
+    inherit_hints,
+    settle,
+)
 
 
 def teach(
@@ -37,6 +46,9 @@ def teach(
     max_minutes: float | None = None,
     resume: bool = False,
     init: str | os.PathLike[str] | None = None,
+    network: MakeNetwork | str | None = None,
+    callbacks: Sequence[Callback] = (),
+    tensorboard: bool = False,
     **settings: Any,
 ) -> Run:
     """Train a policy by playing `env`, into the run folder `output`. The medium level is the run's `medium`.
@@ -49,12 +61,14 @@ def teach(
         max_minutes: stop after this long.
         resume: continue the run in `output`, if there is one, from its last checkpoint with new episodes.
         init: a run whose best weights to start from.
+        network, callbacks, tensorboard: as for `fit`.
         settings: fields of the algorithm's config, such as `steps=50_000`.
     """
     clock, run, name = Clock(max_minutes), Run(output), env_name(env)
     kind = find_teacher(algorithm) if isinstance(algorithm, str) else algorithm
+    listeners = Callbacks(callbacks, tensorboard)
     resuming = resume and run.can_resume()
-    config, seed = settle(kind, run if resuming else None, seed, settings, online=True)
+    config, seed = settle(kind, run if resuming else None, seed, settings | {"network": network}, online=True)
     assert isinstance(config, TeacherConfig)
     if resuming:
         check_same(run, "environment", run.description["env"], name)
@@ -68,8 +82,15 @@ def teach(
             seeds = validation_seeds(seed, config.validation_episodes)
             plays = play_episodes(env, make_player("random", env), seeds, record=True)
             episodes, random_return = [play.episode() for play in plays], judge(plays)["mean_return"]
-            teacher = kind(config, _schema(example, declared, episodes))
-            if not teacher.layout.is_grid:  # Fastest for small networks, and the same on any number of cores.
+            earlier = run if resuming else None if init is None else Run(init)
+            schema = _schema(example, declared, episodes)
+            schema = (
+                replace(schema, hints=inherit_hints(earlier, config))
+                if earlier
+                else choose_hints(schema, config)
+            )
+            teacher = build(kind, config, schema)
+            if not teacher.layout.has_image:  # Fastest for small networks, and the same on any machine.
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(1)
             runner = EnvRunner(env, teacher.schema, seed, f"{kind.name} in training")
@@ -80,8 +101,8 @@ def teach(
                 training.resume()
                 rows = training.progress.rows
                 training.progress.finished = bool(rows) and source.is_finished(rows[-1]["validation"])
-            elif init is not None:
-                Run(init).load_weights(teacher)
+            elif earlier is not None:
+                earlier.load_weights(teacher)
             else:
                 teacher.measure([to_tensors({"states": e["states"]}, teacher.device) for e in episodes])
             stack.enter_context(
@@ -91,7 +112,7 @@ def teach(
                 recorder = Recorder(replay, declared, message=f"{kind.name} learns {name}")
                 runner.recorder = stack.enter_context(closing(recorder))
             stack.callback(runner.close)
-            training.complete(clock)
+            training.complete(clock, listeners)
     except UnsuitableError as error:
         raise UnsuitableError(f"{name} does not suit {kind.name}: {error}") from None
     return run

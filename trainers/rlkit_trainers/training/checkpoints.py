@@ -8,6 +8,7 @@ import torch
 from rlkit_trainers.algorithm import Algorithm, Resumable
 from rlkit_trainers.runs.run import CHECKPOINT, Run
 from rlkit_trainers.training.source import TrainingSource
+from rlkit_trainers.training.torch_state import KINDS, TorchState
 
 
 @dataclass
@@ -34,18 +35,33 @@ class Progress:
             self.logged[name] = total + float(value), count + 1
 
 
+def attributes(algorithm: Algorithm, kinds: Any) -> dict[str, Any]:
+    """By name, those of these types: of the algorithm and all its modules, also in their lists and dicts."""
+    found = {}
+    for prefix, module in algorithm.named_modules():
+        for name, value in vars(module).items():
+            path = f"{prefix}.{name}".lstrip(".")
+            inside = (
+                value
+                if isinstance(value, dict)
+                else dict(enumerate(value))
+                if isinstance(value, list | tuple)
+                else {}
+            )
+            held = {path: value} | {
+                f"{path}.{key}": item for key, item in inside.items() if isinstance(item, kinds)
+            }
+            found |= {path: item for path, item in held.items() if isinstance(item, kinds)}
+    return found
+
+
 def resumables(algorithm: Algorithm) -> dict[str, Resumable]:
-    """By name: those of the algorithm, and of any algorithms that it is built from."""
-    return {
-        f"{prefix}.{name}".lstrip("."): value
-        for prefix, module in algorithm.named_modules()
-        for name, value in vars(module).items()
-        if isinstance(value, Resumable)
-    }
+    return attributes(algorithm, Resumable)
 
 
 def _parts(algorithm: Algorithm) -> dict[str, Algorithm | Resumable]:
-    return {"weights": algorithm, **resumables(algorithm)}
+    of_torch = {name: TorchState(name, part) for name, part in attributes(algorithm, KINDS).items()}
+    return {"weights": algorithm, **resumables(algorithm), **of_torch}
 
 
 def save_checkpoint(run: Run, algorithm: Algorithm, source: TrainingSource, progress: Progress) -> None:
@@ -61,6 +77,10 @@ def load_checkpoint(run: Run, algorithm: Algorithm, source: TrainingSource) -> P
     tensors, data = run.read_tensors(CHECKPOINT)
     for name, part in _parts(algorithm).items():
         prefix = f"{name}/"
-        part.load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
+        own = {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+        if isinstance(part, Algorithm):
+            run.load_weights(part, own)
+        else:
+            part.load_state_dict(own)
     source.load_state_dict(data["loader"])
     return Progress(**data["progress"])

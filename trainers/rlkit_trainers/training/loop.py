@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,10 +19,17 @@ from rlkit_trainers.algorithm import Algorithm, Batch
 from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.optimizer import Optimizer
 from rlkit_trainers.runs.curves import draw_curves
-from rlkit_trainers.runs.run import CURVES, WEIGHTS, Run
-from rlkit_trainers.training.checkpoints import Progress, load_checkpoint, resumables, save_checkpoint
+from rlkit_trainers.runs.run import CURVES, WEIGHTS, MakeNetwork, Run
+from rlkit_trainers.training.callbacks import Callback, Callbacks
+from rlkit_trainers.training.checkpoints import (
+    Progress,
+    attributes,
+    load_checkpoint,
+    resumables,
+    save_checkpoint,
+)
 from rlkit_trainers.training.source import OfflineSource, TrainingSource
-from rlkit_trainers.training.spec import describe, specify_run
+from rlkit_trainers.training.spec import build, describe, specify_run
 
 CHECKPOINT_SECONDS = 30
 WARM_UP = 0.05  # of the whole run
@@ -37,6 +45,9 @@ def fit(
     device: str = "cpu",
     resume: bool = False,
     init: str | os.PathLike[str] | None = None,
+    network: MakeNetwork | str | None = None,
+    callbacks: Sequence[Callback] = (),
+    tensorboard: bool = False,
     **settings: Any,
 ) -> Run:
     """Train an algorithm on a dataset or a view, into the run folder `output`.
@@ -47,28 +58,38 @@ def fit(
         max_minutes: stop after this long. The learning rate falls to zero over the second half of it.
         resume: continue the run in `output`, if there is one, with its seed, settings and revision.
         init: a run whose best weights to start from.
+        network: a function from the schema to your own module, which maps a batch of states to one output for
+            each action, or for each dimension of a continuous one. For the chart trainers, also a name.
+        callbacks: functions that get each validation's metrics, as the row that `Run.metrics` gains.
+        tensorboard: write event files into the run's folder `tensorboard`.
         settings: fields of the algorithm's config, such as `epochs=10`.
     """
     clock, run, where = Clock(max_minutes), Run(output), distributed.find_device(device)
+    listeners = Callbacks(callbacks, tensorboard)
     with distributed.joined(where), torch.random.fork_rng(devices=[]):
         resuming = distributed.from_first(resume and run.can_resume())
-        spec = specify_run(algorithm, dataset, run if resuming else None, seed, settings)
+        spec = specify_run(
+            algorithm, dataset, run if resuming else None, seed, settings | {"network": network}
+        )
         torch.manual_seed(spec.seed)
         try:
             train, valid = spec.split()
             earlier = run if resuming else None if init is None else Run(init)
-            learner = spec.algorithm(spec.config, spec.schema(earlier)).to(where)
+            learner = build(spec.algorithm, spec.config, spec.schema(earlier)).to(where)
             train, valid = (with_history(part, learner.history) for part in (train, valid))
-            training = Training(learner, OfflineSource(learner, train, valid, spec.seed), spec.seed, run)
+            source = OfflineSource(learner, train, valid, spec.seed, spec.updates)
+            training = Training(learner, source, spec.seed, run)
             if resuming:
                 training.resume()
             elif earlier is not None:
                 earlier.load_weights(learner)
             else:
                 learner.prepare(train)
-            description = describe(learner, spec.seed, dataset=spec.provenance())
+            description = describe(
+                learner, spec.seed, dataset=spec.provenance(), planned_updates=source.total
+            )
             with run.writing(description, resume) if training.leads else nullcontext():
-                training.complete(clock)
+                training.complete(clock, listeners)
         except UnsuitableError as error:
             raise UnsuitableError(
                 f"{spec.dataset.url} does not suit {spec.algorithm.name}: {error}"
@@ -94,6 +115,8 @@ class Training:
         self.leads = distributed.rank() == 0
         self.optimizers = [part for part in resumables(algorithm).values() if isinstance(part, Optimizer)]
         self.progress, self._on_cpu = Progress(), all(weights.is_cpu for weights in algorithm.parameters())
+        for optimizer in attributes(algorithm, torch.optim.Optimizer).values():
+            optimizer.register_step_pre_hook(_average_gradients)
 
     @property
     def position(self) -> int:
@@ -102,10 +125,11 @@ class Training:
     def resume(self) -> None:
         self.progress = load_checkpoint(self.run, self.algorithm, self.source)
 
-    def complete(self, clock: Clock) -> None:
+    def complete(self, clock: Clock, callbacks: Callbacks) -> None:
         if self.leads and self.progress.updates == 0:
             save_checkpoint(self.run, self.algorithm, self.source, self.progress)
-        self._loop(clock)
+        with (callbacks if self.leads else Callbacks()).listening(self.run, self.progress.rows) as announce:
+            self._loop(clock, announce)
         if self.leads:
             self.run.write_metrics(self.progress.rows)
             self.run.write(CURVES, draw_curves(self.progress.rows, self.algorithm.name))
@@ -114,7 +138,7 @@ class Training:
                 self.source.conclude(self.run)
         distributed.from_first(None)  # No process returns before the run is whole.
 
-    def _loop(self, clock: Clock) -> None:
+    def _loop(self, clock: Clock, announce: Callback) -> None:
         source, progress, saved_at, time_left = self.source, self.progress, time.monotonic(), 1.0
         before = self.position
         with progress_bar(source.total - before, self.algorithm.name, source.unit) as bar:
@@ -131,6 +155,8 @@ class Training:
                     if self.leads and (due or time.monotonic() - saved_at > CHECKPOINT_SECONDS):
                         save_checkpoint(self.run, self.algorithm, source, progress)
                         saved_at = time.monotonic()
+                    if due:  # After the checkpoint, so that a callback may end the run by raising.
+                        announce(progress.rows[-1])
                     if stop or progress.finished:
                         return
                     before = position
@@ -178,6 +204,13 @@ class Training:
                 self.run.write_tensors(WEIGHTS, algorithm.state_dict())
             self.run.write_metrics(progress.rows)
         return dict(list(metrics.items())[:2])
+
+
+def _average_gradients(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """Keeps the processes in step under torch's own optimizers, as `Optimizer.descend` does under ours."""
+    distributed.average_gradients(
+        [weights for group in optimizer.param_groups for weights in group["params"]]
+    )
 
 
 def _diagnose(batch: Batch) -> str:

@@ -1,5 +1,6 @@
 """What the training loop feeds an algorithm, for how long, and how it judges the result."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -12,8 +13,10 @@ from rlkit_trainers.batches.history import forget
 from rlkit_trainers.config import PolicyConfig
 from rlkit_trainers.runs.run import Run
 
-MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from `Config.updates`.
+MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from the default of `Config.updates`.
 MAX_VALIDATIONS = 25  # A run of more epochs validates every few of them.
+
+logger = logging.getLogger(__name__)
 
 
 class TrainingSource(ABC):
@@ -64,17 +67,19 @@ class TrainingSource(ABC):
 
 
 class OfflineSource(TrainingSource):
-    """Whole epochs of the training episodes, judged on the validation episodes."""
+    """Epochs of the training episodes, judged on the validation episodes. Only `updates` cuts one short."""
 
     unit = "update"
 
-    def __init__(self, algorithm: Algorithm, train: Dataset, valid: Dataset, seed: int) -> None:
+    def __init__(
+        self, algorithm: Algorithm, train: Dataset, valid: Dataset, seed: int, updates: int | None
+    ) -> None:
         self._algorithm, self._valid, self._batches = algorithm, valid, algorithm.batches(train, seed)
         config, epoch = algorithm.config, len(self._batches)
         if epoch == 0:
             raise UnsuitableError("it has no step with a known outcome to learn from. Log longer episodes.")
-        epochs = config.epochs or min(max(round(config.updates / epoch), MIN_EPOCHS), MAX_EPOCHS)
-        self.total, self.validate_every = epochs * epoch, math.ceil(epochs / MAX_VALIDATIONS) * epoch
+        self.total = updates or epoch * (config.epochs or _default_epochs(config.updates, epoch))
+        self.validate_every = math.ceil(self.total / epoch / MAX_VALIDATIONS) * epoch
         self.objective, self.maximise = algorithm.objective, algorithm.maximise
         self._seed, self._dropout = seed, 0.0
         if isinstance(config, PolicyConfig) and algorithm.history:
@@ -104,3 +109,15 @@ class OfflineSource(TrainingSource):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._batches.load_state_dict(state)
+
+
+def _default_epochs(updates: int, epoch: int) -> int:
+    nearest = round(updates / epoch)
+    epochs = min(max(nearest, MIN_EPOCHS), MAX_EPOCHS)
+    if epochs != nearest:
+        logger.warning(
+            "Making %s updates in %s epochs, as the usual %s would be too %s for this dataset. "
+            "Choose otherwise with --updates.",
+            *(epochs * epoch, epochs, updates, "few" if epochs > nearest else "many"),
+        )
+    return epochs

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,23 +16,33 @@ from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Algorithm
 from rlkit_trainers.batches.sampling import scan
 from rlkit_trainers.config import Config, PolicyConfig
+from rlkit_trainers.networks.agent_grid.tokens import MoveTokens
+from rlkit_trainers.networks.own import check_unshared
 from rlkit_trainers.networks.states import set_history
-from rlkit_trainers.registry import find_algorithm
-from rlkit_trainers.runs.run import Run
+from rlkit_trainers.registry import find_algorithm, is_installed
+from rlkit_trainers.runs.run import Run, check_code
 from rlkit_trainers.training.split import split_episodes
 
 MAX_TOKENS = 4096
 EXTENSIBLE = ("epochs", "updates", "steps", "stop_at")  # The settings that may change when a run resumes.
+
+Learner = TypeVar("Learner", bound=Algorithm)
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class RunSpec:
+    """
+    Attributes:
+        updates: exactly how many to make, if that is not left to the config's epochs or its default.
+    """
+
     algorithm: type[Algorithm]
     config: Config
     dataset: Dataset
     seed: int
+    updates: int | None
 
     def split(self) -> tuple[Dataset, Dataset]:
         """The training and the validation episodes. With too few to hold any out, both are all of them."""
@@ -54,7 +64,7 @@ class RunSpec:
         """
         if earlier is not None:
             return replace(self.dataset.schema, hints=inherit_hints(earlier, self.config))
-        return choose_history(self._with_state_range(), self.config)
+        return choose_hints(self._with_state_range(), self.config)
 
     def _with_state_range(self) -> Schema:
         schema, states = self.dataset.schema, self.dataset.schema.fields.get("states")
@@ -88,14 +98,22 @@ def specify_run(
     """The specification of a new run, or that of `earlier`, which whatever is given here must agree with."""
     kind = find_algorithm(algorithm) if isinstance(algorithm, str) else algorithm
     config, seed = settle(kind, earlier, seed, settings, online=False)
+    updates = None
+    if "updates" in settings and settings.get("epochs"):
+        logger.warning("Both epochs and updates are given. The epochs count.")
+    elif "updates" in settings:
+        config, updates = replace(config, epochs=None), config.updates
+    elif earlier is not None and "epochs" not in settings:
+        updates = earlier.description.get("planned_updates")
     if earlier is None:
-        return RunSpec(kind, config, dataset if isinstance(dataset, Dataset) else load_dataset(dataset), seed)
+        dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+        return RunSpec(kind, config, dataset, seed, updates)
     stored = earlier.description["dataset"]
     if not isinstance(dataset, Dataset):
         latest, revision = load_dataset(dataset), stored["revision"]
         dataset = load_dataset(dataset, revision=revision) if latest.revision > revision else latest
     check_same(earlier, "dataset checksum", stored["checksum"], dataset.checksum)
-    return RunSpec(kind, config, dataset, seed)
+    return RunSpec(kind, config, dataset, seed, updates)
 
 
 def settle(
@@ -105,10 +123,21 @@ def settle(
     if seed is not None and not 0 <= seed < 2**63:
         raise SettingError(f"seed is {seed}. Give a number from 0 to 2**63 - 1.")
     settings = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
+    network = settings.pop("network", None)
+    check_code(None, kind)
+    if isinstance(network, str) and "network" in kind.config_class.names():
+        settings["network"], network = network, None
+    check_code(network, None)
+    if network is not None and not kind.takes_network:
+        raise SettingError(
+            f"{kind.name} takes no network of your own, as it needs more than one output for each action. "
+            "Give it to bc, discrete-sac, reinforce, or one of d3rlpy's algorithms other than dt."
+        )
     if earlier is None:
-        return kind.config_class.from_settings(settings, online), seed or 0
+        return replace(kind.config_class.from_settings(settings, online), make_network=network), seed or 0
     stored = earlier.description
     check_same(earlier, "algorithm", stored["algorithm"], kind.name)
+    earlier.check_has_code(kind, network)
     check_same(earlier, "command", "teach" if "env" in stored else "train", "teach" if online else "train")
     check_same(earlier, "seed", stored["seed"], stored["seed"] if seed is None else seed)
     check_same(earlier, "number of processes", stored["processes"], distributed.count())
@@ -117,7 +146,27 @@ def settle(
     )
     for name in settings.keys() - EXTENSIBLE:
         check_same(earlier, name, getattr(before, name), getattr(config, name))
-    return config, stored["seed"]
+    return replace(config, make_network=network), stored["seed"]
+
+
+def build(kind: type[Learner], config: Config, schema: Schema) -> Learner:
+    """The algorithm of a new or a resumed run. A network that the hints chose is announced."""
+    algorithm = kind(config, schema)
+    check_unshared(algorithm)
+    if any(isinstance(module, MoveTokens) for module in algorithm.modules()):
+        advice = " Choose a plain one with --no-path-features." if isinstance(config, PolicyConfig) else ""
+        logger.warning("The schema's hints give this grid a network that finds shortest paths.%s", advice)
+    return algorithm
+
+
+def choose_hints(schema: Schema, config: Config) -> Schema:
+    """`schema` with the hints that shape a new run's network. Older runs lack some, and keep theirs."""
+    hints = dict(schema.hints)
+    if isinstance(config, PolicyConfig) and not config.path_features:
+        hints.pop("moves", None)
+    if "states" not in schema.fields:
+        hints.setdefault("entry_encoders", True)
+    return choose_history(replace(schema, hints=hints), config)
 
 
 def choose_history(schema: Schema, config: Config) -> Schema:
@@ -144,9 +193,16 @@ def inherit_hints(earlier: Run, config: Config) -> dict[str, Any]:
 
 
 def describe(algorithm: Algorithm, seed: int, **source: Any) -> dict[str, Any]:
-    """The content of config.json. `source` is the `dataset` or the `env` that the run learns from."""
+    """The content of config.json. `source` has the `dataset` or the `env` that the run learns from."""
+    own, make = {}, algorithm.config.make_network  # Only names, for messages.
+    if not is_installed(type(algorithm)):
+        own["own_algorithm"] = type(algorithm).__name__
+    if make is not None:
+        own["own_network"] = getattr(getattr(make, "func", make), "__name__", type(make).__name__)
     return {
         "algorithm": algorithm.name,
+        "network": algorithm.network_summary,
+        **own,
         "config": algorithm.config.used(online="env" in source),
         "seed": seed,
         "processes": distributed.count(),

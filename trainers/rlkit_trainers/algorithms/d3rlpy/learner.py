@@ -16,7 +16,7 @@ from rlkit_trainers import distributed
 from rlkit_trainers.algorithm import Batch, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.algorithms.d3rlpy import settings
-from rlkit_trainers.algorithms.d3rlpy.factories import Encoders, Optimizers, Stepper
+from rlkit_trainers.algorithms.d3rlpy.factories import Encoders, Optimizers, OwnEncoders, Stepper
 from rlkit_trainers.batches.sampling import known, sample, scan, select, to_tensors
 from rlkit_trainers.networks.actions import ContinuousActions, DiscreteActions, any_actions
 from rlkit_trainers.networks.states import StateLayout
@@ -36,6 +36,7 @@ class Learner(PolicyAlgorithm):
     variants: ClassVar[settings.Variants]
     config: settings.LearnerConfig
     objective: str | None = None  # Agreeing with a log does not make a policy good.
+    takes_network = True
     updates: torch.Tensor
 
     def __init__(self, config: settings.LearnerConfig, schema: Schema, **more: Any) -> None:
@@ -56,11 +57,20 @@ class Learner(PolicyAlgorithm):
         parts = {
             f.name: made for f in fields(variant) for end, made in factories.items() if f.name.endswith(end)
         }
+        if config.make_network is not None:  # A critic of continuous actions reads them too, and stays ours.
+            own = OwnEncoders(self.layout, schema, config.make_network)
+            roles = {
+                "encoder_factory",
+                "actor_encoder_factory",
+                *["critic_encoder_factory"] * (kind == "discrete"),
+            }
+            parts |= dict.fromkeys(parts.keys() & roles, own)
         algorithm = variant(**settings.arguments(config, variant), **parts, **more).create()
         algorithm.create_impl(self.layout.shape, self.actions.count)
         self.d3rlpy_config: Any = algorithm.config
         self._impl: Any = algorithm.impl
         self.networks = nn.ModuleDict(self._impl.modules.get_torch_modules())
+        OwnEncoders.remove_heads(self.networks)
         for name, part in vars(self._impl.modules).items():
             if isinstance(part, Stepper):
                 setattr(self, name, part.optimizer)

@@ -44,6 +44,7 @@ class TransformerConfig(LearnerConfig):
 class Transformer(Learner):
     config_class = TransformerConfig
     config: TransformerConfig
+    takes_network = False
     context: int
     target_return: torch.Tensor
     return_unit: torch.Tensor

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
+from rlkit_trainers.networks.agent_grid import tensor_features
 from rlkit_trainers.networks.agent_grid.path_features import feature_count, path_features, surroundings
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.networks.tokens import Tokens
@@ -21,6 +23,8 @@ class MoveTokens(Tokens):
 
     With several `frames`, the channels of earlier states follow those of the current one.
     """
+
+    summary = "a token for each move, with path features"
 
     def __init__(self, layout: StateLayout, width: int, schema: Schema, frames: int = 1) -> None:
         super().__init__(len(COMPASS), width)
@@ -39,7 +43,15 @@ class MoveTokens(Tokens):
         return layout.is_grid and "agent_channel" in schema.hints and moves == sorted(COMPASS)
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
-        patches, routes = (torch.from_numpy(part).to(packed.device) for part in self._look(packed))
+        if torch.jit.is_tracing():
+            raise UnsuitableError(
+                "torch.jit.trace cannot follow this network's search for paths, and would repeat the "
+                "example's actions. Use `rlkit-data export-policy`."
+            )
+        if torch.compiler.is_compiling():
+            patches, routes = self._look_with_tensors(packed)
+        else:
+            patches, routes = (torch.from_numpy(part).to(packed.device) for part in self._look(packed))
         positions: torch.Tensor = self.positions
         if self.training:  # Half the boards are seen in a mirror, and told so.
             mirror = torch.rand(len(packed), 1, 1, device=packed.device) < 0.5
@@ -62,6 +74,17 @@ class MoveTokens(Tokens):
             np.ascontiguousarray(obstacles), np.ascontiguousarray(targets), places + 1, self.moves, self.reach
         )
         return surroundings(grids, places, self.moves, RADIUS), routes
+
+    def _look_with_tensors(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        cells, border = packed[:, self.agent].flatten(1).argmax(dim=1), (1, 1, 1, 1)
+        places, marks = (
+            torch.stack([cells // packed.shape[3], cells % packed.shape[3]], dim=1),
+            (packed > 0).float(),
+        )
+        obstacles = nn.functional.pad(marks[:, self.obstacles].sum(dim=1), border, value=1) > 0
+        targets = nn.functional.pad(marks[:, self.targets], border) > 0
+        routes = tensor_features.path_features(obstacles, targets, places + 1, self.moves, self.reach)
+        return tensor_features.surroundings(packed, places, self.moves, RADIUS), routes
 
 
 class MoveReadout(nn.Module):

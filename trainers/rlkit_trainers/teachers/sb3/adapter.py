@@ -26,7 +26,7 @@ class Codec(torch.nn.Module):
 
     def __init__(self, layout: StateLayout, schema: Schema) -> None:
         super().__init__()
-        self.pack, self.normalise, self.is_grid = layout.pack, layout.normalise, layout.is_grid
+        self.pack, self.normalise, self.has_image = layout.pack, layout.normalise, layout.has_image
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, layout.shape)
         self.actions, space = any_actions(schema), schema.action_space
         self.is_bounded = not isinstance(space, Box) or None not in (space.low, space.high)
@@ -39,7 +39,7 @@ class Codec(torch.nn.Module):
 
     def observe(self, states: States) -> torch.Tensor:
         packed = self.pack(states)
-        return packed if self.is_grid else self.normalise(packed)  # A grid's encoder does that itself.
+        return packed if self.has_image else self.normalise(packed)  # Our encoders do that themselves.
 
     def observe_one(self, state: Any) -> np.ndarray:
         return self.observe(to_tensors(stack([{"states": state}]), torch.device("cpu"))["states"])[0].numpy()

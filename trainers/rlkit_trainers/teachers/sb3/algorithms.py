@@ -48,7 +48,7 @@ class SB3Teacher(Teacher):
         self.codec = Codec(self.layout, schema)
         self.envs = self.make_envs()
         network: dict[str, Any] = {"net_arch": [config.hidden] * 2}
-        if self.layout.is_grid:
+        if self.layout.has_image:
             encoder = partial(make_encoder, self.layout, schema, config.hidden, config.hidden)
             network["features_extractor_class"] = partial(_Features, encoder=encoder, width=config.hidden)
         self.model = self.library_class(
