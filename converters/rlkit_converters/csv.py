@@ -21,7 +21,7 @@ def sniff(path: Path) -> bool:
 
 
 def resembles(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES) or len(_header(path)) > 1
+    return path.name.lower().endswith((*SUFFIXES, ".xlsx", ".xls")) or len(_header(path)) > 1
 
 
 def read(path: Path, options: ReadOptions) -> Items:

@@ -9,6 +9,10 @@ from rlkit_schemas import Schema
 _MOST_IMAGE_CHANNELS = 4
 
 
+def has_channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] <= _MOST_IMAGE_CHANNELS < shape[0]
+
+
 class ConstantFeatures:
     """A feature is an entry of a vector, or a whole channel of a grid or image."""
 
@@ -30,9 +34,7 @@ class ConstantFeatures:
             if varies.ndim == 0:
                 names += [] if varies else [path]
                 continue
-            channels_last = (
-                not labels and varies.ndim == 3 and varies.shape[2] <= _MOST_IMAGE_CHANNELS < len(varies)
-            )
+            channels_last = not labels and has_channels_last(varies.shape)
             features = np.moveaxis(varies, 2, 0) if channels_last else varies
             for number in np.flatnonzero(~features.reshape(len(features), -1).any(axis=1)):
                 label = f" ({labels[number]})" if labels else ""

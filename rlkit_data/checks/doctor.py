@@ -1,4 +1,4 @@
-"""The checks, run over a dataset in one pass."""
+"""The checks, run over a dataset in one pass after a sample of it."""
 
 import hashlib
 from collections import defaultdict
@@ -9,15 +9,20 @@ from typing import Literal
 import numpy as np
 
 from rlkit_data.checks.constants import ConstantFeatures
+from rlkit_data.checks.features import Features
+from rlkit_data.checks.hidden_resets import HiddenResets, cutting_advice
+from rlkit_data.checks.legality import illegal_steps
 from rlkit_data.checks.rewards import ReturnsAsRewards
+from rlkit_data.checks.shifted_actions import ShiftedActions
 from rlkit_data.checks.time_limit import unmarked_time_limit
 from rlkit_data.dataset import Dataset
-from rlkit_data.episode import ACTION_FIELDS, Episode
+from rlkit_data.episode import Episode
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.wording import counted, some
-from rlkit_schemas import Discrete, Schema
 from rlkit_schemas.fields import flatten, root
 from rlkit_schemas.named import NAMED_SCHEMAS
+
+Severity = Literal["error", "warning", "info"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Finding:
     """One kind of trouble, what to do about it, and the index of every episode that has it."""
 
     code: str
-    severity: Literal["error", "warning", "info"]
+    severity: Severity
     message: str
     episodes: Sequence[int]
 
@@ -33,7 +38,7 @@ class Finding:
 def check(dataset: Dataset) -> list[Finding]:
     """At most one finding for each code, the gravest first."""
     fields = {root(path) for path, spec in dataset.schema.fields.items() if not spec.irregular}
-    survey = _Survey(dataset.schema)
+    survey = _Survey(dataset)
     with progress_bar(len(dataset), "checking", " episodes") as bar:
         for index in range(len(dataset)):
             survey.see(index, dataset.read(index, fields))
@@ -42,15 +47,18 @@ def check(dataset: Dataset) -> list[Finding]:
 
 
 class _Survey:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, dataset: Dataset) -> None:
+        schema, features = dataset.schema, Features(dataset)
         self.schema, self.named = schema, NAMED_SCHEMAS.get(schema.name or "")
         self.constants, self.returns = ConstantFeatures(schema), ReturnsAsRewards()
+        self.shifts, self.resets = ShiftedActions(dataset, features), HiddenResets(features)
         self.lengths: list[int] = []
         self.terminated: list[bool] = []
         self.rewarded = False
         self.illegal: dict[int, np.ndarray] = {}  # by episode, the steps
         self.non_finite: dict[int, np.ndarray] = {}
         self.early_done: dict[int, np.ndarray] = {}
+        self.hidden_resets: dict[int, np.ndarray] = {}
         self.by_content: dict[bytes, list[int]] = defaultdict(list)
 
     def see(self, index: int, episode: Episode) -> None:
@@ -60,14 +68,16 @@ class _Survey:
         self.rewarded |= bool(episode["rewards"].any())
         self.constants.see(states)
         self.returns.see(index, episode)
+        self.shifts.see(episode)
         hasher = hashlib.sha256()
         for steps in (*(states[path] for path in sorted(states)), episode["actions"], episode["rewards"]):
             hasher.update(steps.data)
         self.by_content[hasher.digest()].append(index)
         for found, steps in (
-            (self.illegal, self._illegal(episode)),
+            (self.illegal, illegal_steps(episode, self.schema)),
             (self.non_finite, _non_finite(episode)),
             (self.early_done, episode["dones"][:-1]),
+            (self.hidden_resets, self.resets.steps(episode)),
         ):
             if steps.any():
                 found[index] = np.flatnonzero(steps)
@@ -90,11 +100,18 @@ class _Survey:
             "--map KEY=rewards --replace`.",
             suspects,
         )
+        shifted = self.shifts.verdict()
+        yield Finding(
+            "shifted-actions",
+            "error",
+            " ".join(group.advice() for group in shifted),
+            sorted(index for group in shifted for index in group.episodes),
+        )
         rule = f"{self.named.rule}, or masked" if self.named else "forbidden by 'action_masks'"
         yield _at_steps(
             "illegal-action",
             self.illegal,
-            f"an illegal action ({rule})",
+            f"an illegal action ({rule}), or a mask that allows none,",
             "States and actions may be out of step, as when a replay drifts. Fix the logger, or filter "
             "these episodes out.",
         )
@@ -109,6 +126,14 @@ class _Survey:
             self.early_done,
             "an end flag before the last step",
             "Several episodes may be joined in one, or logging went on after the end. Cut them there.",
+        )
+        yield _at_steps(
+            "hidden-reset",
+            self.hidden_resets,
+            "a jump to a state that looks like a start",
+            f"Several episodes may be joined in one, and a learner would model the jump. "
+            f"{cutting_advice(self.hidden_resets.values())}",
+            "warning",
         )
         groups = [indices for indices in self.by_content.values() if len(indices) > 1]
         copies = sorted(index for indices in groups for index in indices)
@@ -138,16 +163,6 @@ class _Survey:
             everything if constant else [],
         )
 
-    def _illegal(self, episode: Episode) -> np.ndarray:
-        steps = np.arange(episode.num_steps)
-        illegal = np.zeros(len(steps), bool)
-        if isinstance(self.schema.action_space, Discrete):
-            rules = [episode.get("action_masks"), self.named.legal_actions(episode) if self.named else None]
-            for legal in (rule for rule in rules if rule is not None):
-                for actions in (episode[name].astype(int) for name in ACTION_FIELDS):
-                    illegal |= (actions >= 0) & ~legal[steps, actions]  # -1 is an action that the log hides.
-        return illegal
-
 
 def _non_finite(episode: Episode) -> np.ndarray:
     """[T + 1] bool; the last is for the final state."""
@@ -161,11 +176,13 @@ def _non_finite(episode: Episode) -> np.ndarray:
     return found
 
 
-def _at_steps(code: str, steps: dict[int, np.ndarray], what: str, advice: str) -> Finding:
+def _at_steps(
+    code: str, steps: dict[int, np.ndarray], what: str, advice: str, severity: Severity = "error"
+) -> Finding:
     first = next((f"episode {index}, step {found[0]}" for index, found in steps.items()), "")
     return Finding(
         code,
-        "error",
+        severity,
         f"Found {what} at {counted(sum(map(len, steps.values())), 'step')}, first in {first}. {advice}",
         list(steps),
     )

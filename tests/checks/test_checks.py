@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rlkit_data import check
+from rlkit_schemas import MultiDiscrete, Schema
 from rlkit_schemas.named import bomberman
 from tests.episodes import make_episode, teacher_episode, write
 from tests.running import cli, cli_json
@@ -84,9 +85,24 @@ def test_actions_that_their_masks_forbid(findings):
         episode | {"action_masks": np.eye(4, dtype=bool)[episode["actions"]]} for episode in healthy()
     ]
     episodes[1]["action_masks"][2] ^= True
-    episodes[3]["action_masks"][0], episodes[3]["actions"][0] = False, -1
-    episodes[3]["action_known"] = episodes[3]["actions"] >= 0
-    assert findings(episodes) == {"illegal-action": [1]}
+    for hidden in episodes[3:5]:
+        hidden["action_masks"][0], hidden["actions"][0] = [True, False, False, False], -1
+        hidden["action_known"] = hidden["actions"] >= 0
+    episodes[4]["action_masks"][0] = False
+    assert findings(episodes) == {"illegal-action": [1, 4]}
+
+
+@pytest.mark.parametrize(("counts", "expected"), [((2, 3), [1, 2, 3]), ((2, 2), [1])])
+def test_masks_of_multi_discrete_actions(findings, counts, expected):
+    """A mask of 4 for (2, 2) may be over the combinations, so only an empty one is sure to be wrong."""
+    actions = np.array([[0, 1]] * 5)
+    episodes = [
+        make_episode(n, actions=actions, action_masks=np.ones((5, sum(counts)), bool)) for n in range(4)
+    ]
+    episodes[1]["action_masks"][2] = False
+    episodes[2]["action_masks"][2, :2] = False
+    episodes[3]["action_masks"][2, 3] = False
+    assert findings(episodes, schema=Schema({}, MultiDiscrete(counts)))["illegal-action"] == expected
 
 
 def test_a_bomberman_move_into_a_crate(findings):
