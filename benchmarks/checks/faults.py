@@ -67,9 +67,15 @@ def main() -> None:
         for policy, log in logs_of(task, arguments.seed, max(SIZES)).items():
             for size in SIZES:
                 outcomes = trials(beginning(log, size)).items()
-                kind = "random" if "random" in policy else "noisy expert" if "nois" in policy else "expert"
+                kind = (
+                    "random"
+                    if "random" in policy
+                    else "noisy expert"
+                    if "nois" in policy
+                    else "deterministic expert"
+                )
                 by_task[task].update(outcomes)
-                by_policy[f"{kind}, {size:,} steps"].update(outcomes)
+                by_policy[kind].update(outcomes)
     for title, groups in (("task", by_task), ("policy", by_policy)):
         table(title, *COLUMNS)
         for name, counts in sorted(groups.items()):
