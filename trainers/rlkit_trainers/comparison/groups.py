@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from rlkit_data.errors import SettingError
 from rlkit_trainers.runs.run import METRICS, Run
 
@@ -40,6 +42,11 @@ class Result:
         if not kept:
             logger.warning("%s has not been validated yet, so it has no metrics.", run.path)
         return cls(run, rows, metrics, updates)
+
+    def curve(self, unit: str, metric: str) -> np.ndarray:
+        """[2, N]: the "updates" or "steps" at each validation that has this metric, and its values."""
+        rows = [row for row in self.rows if metric in row["validation"]]
+        return np.array([[row[unit] for row in rows], [row["validation"][metric] for row in rows]], float)
 
 
 @dataclass

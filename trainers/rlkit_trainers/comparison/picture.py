@@ -33,15 +33,15 @@ def draw_comparison(groups: Sequence[Group], metrics: Sequence[str]) -> bytes:
         upper, lower = figure.subplots(2, len(metrics), squeeze=False, height_ratios=heights)
         for metric, curves, kept in zip(metrics, upper, lower, strict=True):
             curves.set_title(metric.replace("_", " "), fontweight="bold")
-            _draw_curves(curves, groups, metric)
+            has_curves = any(
+                result.curve("updates", metric).size for group in groups for result in group.results
+            )
+            (_draw_curves if has_curves else _draw_bars)(curves, groups, metric)
             _draw_kept(kept, groups, metric)
-        upper[0].set_ylabel("validation")
         lower[0].set_yticks(range(len(groups)), ["\n".join(lines) for lines in labels])
         for index, label in enumerate(lower[0].get_yticklabels()):
             label.set_color(tuple(0.85 * COLOURS[index % len(COLOURS), :3]))
-        note = (
-            "Above: the mean over seeds, in their range. Below: a dot for each seed, and a bar at the mean."
-        )
+        note = "Thin lines and dots are single seeds, and thick marks their mean. Curves show validation."
         figure.supxlabel(note, fontsize="small", color="dimgrey")
         return to_png(figure, dpi=120, maker=MAKER)
 
@@ -50,36 +50,27 @@ def _draw_curves(axes: Axes, groups: Sequence[Group], metric: str) -> None:
     rows = [row for group in groups for result in group.results for row in result.rows]
     unit = "steps" if all("steps" in row for row in rows) else "updates"
     for index, group in enumerate(groups):
-        curves = [
-            np.array(points, float).T
-            for result in group.results
-            if (
-                points := [
-                    (row[unit], row["validation"][metric])
-                    for row in result.rows
-                    if metric in row["validation"]
-                ]
-            )
-        ]
-        if not curves:
-            continue
-        places = np.unique(np.concatenate([x for x, _ in curves]))
-        # A seed counts only as far as it got.
-        values = np.ma.masked_invalid([np.interp(places, x, y, np.nan, np.nan) for x, y in curves])
         colour, dashes = COLOURS[index % len(COLOURS)], DASHES[index // len(COLOURS) % len(DASHES)]
-        axes.fill_between(
-            places, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.18, linewidth=0
-        )
-        axes.plot(places, values.mean(axis=0), dashes, color=colour, marker="o" if len(places) < 4 else "")
-    if axes.lines:
-        axes.set_xlabel(unit)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.grid(color="0.92")
-    else:
-        axes.text(
-            0.5, 0.5, "measured at the end only", ha="center", color="dimgrey", transform=axes.transAxes
-        )
-        axes.set_axis_off()
+        if not (curves := [curve for result in group.results if (curve := result.curve(unit, metric)).size]):
+            continue
+        for x, y in curves:
+            axes.plot(x, y, dashes, color=colour, alpha=0.4, linewidth=0.8, marker="." if len(x) == 1 else "")
+        # The mean ends with the shortest run, or it would jump wherever one drops out.
+        places = np.unique(np.concatenate([x for x, _ in curves]))
+        mean = np.mean([np.interp(places, x, y, np.nan, np.nan) for x, y in curves], axis=0)
+        axes.plot(places, mean, dashes, color=colour, linewidth=2, marker="o" if len(places) < 4 else "")
+    axes.set_xlabel(unit)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.grid(color="0.92")
+
+
+def _draw_bars(axes: Axes, groups: Sequence[Group], metric: str) -> None:
+    """For a metric that was measured only once."""
+    for index, group in enumerate(groups):
+        if values := group.values(metric):
+            bars = axes.bar(index, np.mean(values), 0.6, color=COLOURS[index % len(COLOURS)], alpha=0.85)
+            axes.bar_label(bars, fmt="%.4g", padding=2)
+    axes.set(xticks=[], xlim=(-0.8, len(groups) - 0.2), xlabel="mean over seeds", ymargin=0.1)
 
 
 def _draw_kept(axes: Axes, groups: Sequence[Group], metric: str) -> None:
