@@ -22,7 +22,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Share it": [export.export, publish.publish],
     "Look after it": [compare.merge, maintain.compact, maintain.gc],
 }
-_FIRST = ("train", "evaluate", "compare", "teach", "collect", "chart")
+_FIRST = ("train", "evaluate", "compare", "export-policy", "teach", "collect", "chart")
 
 
 @cache
@@ -43,7 +43,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         others = [_plugins()[name].load() for name in self.list_commands(ctx) if name not in self.commands]
         for title, commands in (_SECTIONS | {"Learn and play": others}).items():
-            rows = [(f"{command.name:9}", command.get_short_help_str(90)) for command in commands]
+            rows = [(f"{command.name:13}", command.get_short_help_str(90)) for command in commands]
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlkit_trainers.comparison.compare import compare
     from rlkit_trainers.config import Config, PolicyConfig
     from rlkit_trainers.evaluation.evaluate import evaluate
+    from rlkit_trainers.export.export import export_policy
     from rlkit_trainers.inference.policy import Policy, load_policy, load_world_model
     from rlkit_trainers.runs.run import Run
     from rlkit_trainers.teachers.teaching import teach
@@ -26,6 +27,7 @@ __all__ = [
     "collect",
     "compare",
     "evaluate",
+    "export_policy",
     "fit",
     "load_chart",
     "load_policy",
@@ -42,6 +44,7 @@ __getattr__, __dir__ = lazy_names(
         "comparison.compare": ["compare"],
         "config": ["Config", "PolicyConfig"],
         "evaluation.evaluate": ["evaluate"],
+        "export.export": ["export_policy"],
         "inference.policy": ["Policy", "load_policy", "load_world_model"],
         "training.loop": ["fit"],
         "runs.run": ["Run"],

@@ -191,6 +191,31 @@ def compare(as_json: bool, **options: Any) -> None:
     output.message(f"picture: {comparison['picture']}")
 
 
+@click.command("export-policy")
+@click.argument("run")
+@click.option("-o", "--output", required=True, metavar="FILE", help="Ends in .pt2 or .onnx.")
+@click.option("--dataset", help="Check the file on these states.  [default: RUN's own, if it is there]")
+@click.option(
+    "--masks/--no-masks", default=None, help="Take action_masks.  [default: if RUN learnt with them]"
+)
+@click.option("--history/--no-history", default=True, help="Take the past as inputs, if RUN reads it.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE.")
+@output.json_option
+def export_policy(as_json: bool, **options: Any) -> None:
+    """Write a run's policy as a torch.export program or as ONNX.
+
+    The file maps a batch of states to the run's greedy actions, with torch or onnxruntime alone. It is kept
+    only if it acts as the run does.
+    """
+    exported = rlkit_trainers.export_policy(**options)
+    if as_json:
+        return output.json_result(exported)
+    inputs = [["input", name, kind] for name, kind in exported["inputs"].items()]
+    output.show_table([*inputs, ["output", "actions", exported["actions"]]])
+    checked = " and ".join(f"{count} {kind}" for kind, count in exported["checked"].items())
+    output.result(f"{exported['file']} acts as the run does on {checked} states")
+
+
 @click.command()
 @click.option("-o", "--output", required=True, metavar="DATASET", help="The dataset to create or add to.")
 @click.option("--env", default="bomberman", show_default=True, help=f"What to play: {_ENVIRONMENTS}.")

@@ -99,6 +99,12 @@ class Tabular(PolicyAlgorithm):
     def _find(self, states: States) -> torch.Tensor:
         """[B]: each state's row, or -1."""
         parts = check_shapes(states, self.shapes)
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # Neither can record a dict's look-up.
+            given = torch.cat(
+                [parts[path].reshape(parts[path].shape[0], -1).long() for path in self.shapes], dim=1
+            )
+            matches = (given[:, None] == self.states).all(dim=2)
+            return (matches * torch.arange(1, len(self.states) + 1)).sum(dim=1) - 1
         rows = state_rows(nest({path: part.numpy() for path, part in parts.items()})["states"])
         return torch.tensor([self._rows.get(row.tobytes(), -1) for row in rows], dtype=torch.long)
 

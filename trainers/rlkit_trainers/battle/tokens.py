@@ -66,7 +66,7 @@ class Tokens(Standardiser):
             vectors = embedding(torch.where(id > highest, 0, id).clamp(min=-1) + 1)  # 0 is "unknown".
             parts.append(nn.functional.dropout1d(vectors, _ID_DROPOUT, self.training))
         return self.linear(torch.cat(parts, dim=-1)).reshape(
-            len(states), *self.shape, self.linear.out_features
+            states.shape[0], *self.shape, self.linear.out_features
         )
 
     def _split(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

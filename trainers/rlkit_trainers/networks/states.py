@@ -188,7 +188,7 @@ def unstack(states: States, shapes: Mapping[str, tuple[int, ...]], frames: int) 
 def check_shapes(states: States, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, torch.Tensor]:
     """The parts of a batch of states by path, if those and their shapes are the expected ones."""
     parts = flatten({"states": states})
-    found = {path: tuple(part.shape) for path, part in sorted(parts.items())}
+    found = {path: tuple(parts[path].shape) for path in sorted(parts)}
     if {path: shape[1:] for path, shape in found.items() if shape} != shapes:
         expected = ", ".join(f"{path} {['B', *shape]}" for path, shape in shapes.items())
         given = ", ".join(f"{path} {list(shape)}" for path, shape in found.items())

@@ -37,7 +37,7 @@ class Progress:
 
 def attributes(algorithm: Algorithm, kinds: Any) -> dict[str, Any]:
     """By name, those of these types: of the algorithm and all its modules, also in their lists and dicts."""
-    found = {}
+    found: dict[str, Any] = {}
     for prefix, module in algorithm.named_modules():
         for name, value in vars(module).items():
             path = f"{prefix}.{name}".lstrip(".")

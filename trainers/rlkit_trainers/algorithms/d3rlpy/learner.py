@@ -98,7 +98,7 @@ class Learner(PolicyAlgorithm):
         return {name: torch.tensor(value) for name, value in scalars.items()}
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
-        if len(packed := self.layout.pack(states)) == 0:  # d3rlpy's networks cannot reshape that.
+        if (packed := self.layout.pack(states)).shape[0] == 0:  # d3rlpy's networks cannot reshape that.
             discrete = isinstance(self.actions, DiscreteActions)
             return packed.new_zeros(0, *([self.actions.count] if discrete else self.actions.shape))
         with _nan_as_divergence():

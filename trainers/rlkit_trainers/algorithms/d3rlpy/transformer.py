@@ -78,8 +78,8 @@ class Transformer(Learner):
 
     def choose(self, packed: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
         """As at an episode's first step."""
-        zeros = packed.new_zeros(len(packed), 1)
-        actions = packed.new_zeros(len(packed), 1, *self.actions.shape)
+        zeros = packed.new_zeros(packed.shape[0], 1)
+        actions = packed.new_zeros(packed.shape[0], 1, *self.actions.shape)
         return self._aim(packed[:, None], {"actions": actions, "step": zeros.long(), "earned": zeros})
 
     def decide_from(self, histories: Batch) -> torch.Tensor:
