@@ -58,6 +58,11 @@ def test_both_ways_to_d3rlpy(env, example, tmp_path):
     assert "d3rlpy fit [" in example("train_d3rlpy.py", tmp_path / "data", tmp_path / "run", "--quick")
 
 
+def test_an_own_network_is_trained_played_and_exported(example, tmp_path):
+    assert "after 5 updates" in example("own_network.py", tmp_path, "--quick")
+    assert (tmp_path / "policy.pt2").exists()
+
+
 def test_a_teacher_is_trained_logged_and_cloned(example, tmp_path):
     assert example("teach_and_clone.py", tmp_path, "--quick").count("and its clone") == 2
 
