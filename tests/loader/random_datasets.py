@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlkit_data import compact, set_fields
+from rlkit_data import compact, load_dataset, set_fields
 from tests.episodes import write
 
 CHOICES = 5
@@ -117,6 +117,9 @@ class Family:
                 self.append(path, always)
             case "overlay":
                 names = some(rng, makers, 0.3) or ["actions"]
+                aliased = {np.array_equal(e["actions"], e["teacher_actions"]) for e in load_dataset(path)}
+                if "actions" in names and len(aliased) > 1:  # It would be refused as unclear.
+                    names.append("teacher_actions")
                 set_fields(path, lambda episode: {name: makers[name](episode) for name in names})
             case "compact":
                 compact(path)

@@ -20,7 +20,7 @@ from tests.soak import effort
 LOOKAHEAD = ["next_states", "next_action_masks", "has_next", "discounts"]
 PLACES = [("episode",), ("step",), ("masks",), ("dataset",)]
 
-pytestmark = pytest.mark.soak
+pytestmark = [pytest.mark.soak, pytest.mark.filterwarnings("ignore:.*keeps its old values")]
 
 
 @pytest.fixture(autouse=True)
