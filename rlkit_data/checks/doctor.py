@@ -48,10 +48,10 @@ def check(dataset: Dataset) -> list[Finding]:
 
 class _Survey:
     def __init__(self, dataset: Dataset) -> None:
-        schema, features = dataset.schema, Features(dataset)
+        schema, self.features = dataset.schema, Features(dataset)
         self.schema, self.named = schema, NAMED_SCHEMAS.get(schema.name or "")
         self.constants, self.returns = ConstantFeatures(schema), ReturnsAsRewards()
-        self.shifts, self.resets = ShiftedActions(dataset, features), HiddenResets(features)
+        self.shifts, self.resets = ShiftedActions(dataset, self.features), HiddenResets(self.features)
         self.lengths: list[int] = []
         self.terminated: list[bool] = []
         self.rewarded = False
@@ -68,7 +68,11 @@ class _Survey:
         self.rewarded |= bool(episode["rewards"].any())
         self.constants.see(states)
         self.returns.see(index, episode)
-        self.shifts.see(episode)
+        restarts = np.zeros(episode.num_steps, bool)
+        for start, window in self.features.windows(episode):
+            if start == 0:
+                self.shifts.see(episode, window)
+            restarts[start + 1 :][: len(window.states)] = self.resets.found(window)
         hasher = hashlib.sha256()
         for steps in (*(states[path] for path in sorted(states)), episode["actions"], episode["rewards"]):
             hasher.update(steps.data)
@@ -77,7 +81,7 @@ class _Survey:
             (self.illegal, illegal_steps(episode, self.schema)),
             (self.non_finite, _non_finite(episode)),
             (self.early_done, episode["dones"][:-1]),
-            (self.hidden_resets, self.resets.steps(episode)),
+            (self.hidden_resets, restarts),
         ):
             if steps.any():
                 found[index] = np.flatnonzero(steps)

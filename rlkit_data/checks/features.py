@@ -1,7 +1,9 @@
 """States and actions of any kind as a few numbers a step, for the checks that model how states change."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, reduce
 from itertools import combinations_with_replacement
 from math import comb
 
@@ -22,6 +24,7 @@ _MOST_DEVIATIONS = 4  # Further out, a power would soar.
 _MOST_ENTRIES = 512  # Of one field. A larger grid is summed up, and a longer vector thinned out.
 _MOST_SIDE = 48  # A grid with a longer side is thinned out.
 _SAMPLE_STEPS, _SAMPLE_CELLS, _SAMPLE_BYTES = 30_000, 4 << 20, 256 << 20
+_WINDOW_STEPS = 1 << 14
 _SAMPLE_EPISODES, _STRETCHES = 1000, 100
 
 
@@ -77,9 +80,10 @@ class Features:
         self.sample = list(map(self._transitions, stretches))
         self.starts = self._standard(np.concatenate(starts))
 
-    def of(self, episode: Episode, start: int, count: int) -> Transitions:
-        """At most `count` transitions, from step `start` on."""
-        return self._transitions(_stretch(episode, start, count + 1))
+    def windows(self, episode: Episode) -> Iterator[tuple[int, Transitions]]:
+        """An episode's transitions, a bounded number at a time, each part with its first step."""
+        for start in range(0, max(episode.num_steps - 1, 1), _WINDOW_STEPS) if self.sample else ():
+            yield start, self._transitions(_stretch(episode, start, _WINDOW_STEPS + 1))
 
     def _learn_actions(self, actions: np.ndarray) -> None:
         if isinstance(self._space, Discrete | MultiDiscrete):
@@ -109,7 +113,7 @@ class Features:
             encoded = (actions - self._action_mean) / self._action_deviation
         linear = np.hstack([np.ones((len(states), 1)), states])
         factors = linear.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).T.copy()
-        terms = np.hstack([linear, factors[self._powers].prod(axis=1).T])
+        terms = np.hstack([linear, reduce(np.multiply, (factors[factor] for factor in self._powers.T)).T])
         return Transitions(states[:-1], changes, terms[:-1], terms[1:], encoded)
 
 
@@ -172,6 +176,15 @@ def _entries(steps: np.ndarray) -> np.ndarray:
         return steps.reshape(len(steps), size)[:, :: -(-size // _MOST_ENTRIES) or 1]
     grids = np.moveaxis(steps, -1, -3) if has_channels_last(steps.shape[1:][-3:]) else steps
     grids = grids[..., :: -(-grids.shape[-2] // _MOST_SIDE), :: -(-grids.shape[-1] // _MOST_SIDE)]
-    rows, columns = grids.sum(axis=-1, dtype=float), grids.sum(axis=-2, dtype=float)
-    moments = [rows.sum(axis=-1), *(sums @ np.linspace(-1, 1, sums.shape[-1]) for sums in (rows, columns))]
-    return _entries(np.stack(moments, axis=-1).reshape(len(steps), -1))
+    height, width = grids.shape[-2:]
+    parts = np.array_split(grids, grids.size // _SAMPLE_CELLS + 1)  # Pictures are large as floats.
+    weights = _moment_weights(height, width)
+    moments = np.concatenate([part.astype(float).reshape(-1, height * width) @ weights for part in parts])
+    return _entries(moments.reshape(len(steps), -1))
+
+
+@cache
+def _moment_weights(height: int, width: int) -> np.ndarray:
+    """[cells, 3]. They are whole numbers, so that a grid of such gives exact sums in any order."""
+    rows, columns = np.indices((height, width)).reshape(2, -1)
+    return np.column_stack([np.ones(len(rows)), 2 * rows + 1 - height, 2 * columns + 1 - width])

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlkit_data.checks.features import Features, Transitions, least_squares
-from rlkit_data.episode import Episode
 
 _LEAST_STEPS = 30
 _USUAL_SHARE = 0.7  # Of the steps. The model is fitted to these, as the others may be resets.
@@ -25,7 +24,6 @@ _FEW_STARTS = 10
 _LEAST_FORGETTING = 0.3  # A landing's distance from the state it left, by that from one that another left.
 _START_DEVIATIONS = 4
 _LEAST_PERIOD = 10
-_WINDOW_STEPS = 1 << 14
 _ROUNDS = 3
 
 
@@ -49,7 +47,7 @@ class HiddenResets:
     """Learns from the sample how states change and where episodes start."""
 
     def __init__(self, features: Features) -> None:
-        self._features, self._least_jump = features, np.inf
+        self._least_jump = np.inf
         if not features.sample or features.starts.shape[1] < 2:  # One number may be a label, or wrap around.
             return
         inputs = np.concatenate([_inputs(one) for one in features.sample])
@@ -69,14 +67,14 @@ class HiddenResets:
         elsewhere = jumps[~self._starts.holds(landings)]
         self._least_jump = max(least, _MARGIN * np.quantile(elsewhere, 0.999) if len(elsewhere) else 0)
 
-    def steps(self, episode: Episode) -> np.ndarray:
-        """[T] bool: whether a step's state is the start of another episode."""
-        found = np.zeros(episode.num_steps, bool)
-        for start in range(0, episode.num_steps - 1, _WINDOW_STEPS) if self._least_jump < np.inf else ():
-            steps = self._features.of(episode, start, _WINDOW_STEPS)
-            jumped = self._jumps(_inputs(steps), steps.changes) > self._least_jump
-            found[start + 1 :][: len(jumped)] = jumped & self._starts.holds(steps.states + steps.changes)
-        return found
+    def found(self, steps: Transitions) -> np.ndarray:
+        """[N] bool: whether the next state is the start of another episode."""
+        if self._least_jump == np.inf:
+            return np.zeros(len(steps.states), bool)
+        found = self._starts.holds(steps.states + steps.changes)
+        return (
+            found & (self._jumps(_inputs(steps), steps.changes) > self._least_jump) if found.any() else found
+        )
 
     def _fit(self, inputs: np.ndarray, changes: np.ndarray, suspects: np.ndarray) -> None:
         """Leaves out the steps that miss most, and at first the `suspects`, or it might learn resets."""

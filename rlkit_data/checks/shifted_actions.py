@@ -68,7 +68,7 @@ class ShiftedActions:
     """Learns one model of the changes from the sample, and asks of each episode which shift fits it."""
 
     def __init__(self, dataset: Dataset, features: Features) -> None:
-        self._schema, self._features = dataset.schema, features
+        self._schema = dataset.schema
         self._least_evidence = _LEAST_EPISODE_EVIDENCE + np.log(max(len(dataset), 1))
         self._model: _Model | None = None
         self._seen: list[_Seen] = []
@@ -83,10 +83,11 @@ class ShiftedActions:
             self._overall = _products(rows)
             self._groups = {shift: np.zeros_like(self._overall) for shift in (LATE, EARLY)}
 
-    def see(self, episode: Episode) -> None:
+    def see(self, episode: Episode, steps: Transitions) -> None:
+        """Call it for each episode in order, with its first transitions."""
         if self._model is None:
             return
-        rows = self._columns.rows(self._features.of(episode, 0, _JUDGED_STEPS))
+        rows = self._columns.rows(steps, _JUDGED_STEPS)
         shift, evidence = self._model.judge(rows)
         is_clear = evidence >= self._least_evidence
         forbidden = {other: further_forbidden(episode, self._schema, other) for other in self._groups}
@@ -134,11 +135,10 @@ class _Columns:
         usual = np.quantile(sizes, 0.9, axis=0)
         self._largest = np.where(usual > 0, 4 * usual, np.inf)  # A reset or a crash would swamp the rest.
 
-    def rows(self, steps: Transitions) -> np.ndarray:
-        changes, actions = steps.changes[1:-1], steps.actions
-        rows = np.hstack(
-            [steps.terms[1:-1], steps.next_terms[1:-1], changes, actions[:-2], actions[1:-1], actions[2:]]
-        )
+    def rows(self, steps: Transitions, most: int | None = None) -> np.ndarray:
+        parts = [part[:most][1:-1] for part in (steps.terms, steps.next_terms, steps.changes)]
+        changes, actions = parts[-1], steps.actions[:most]
+        rows = np.hstack([*parts, actions[:-2], actions[1:-1], actions[2:]])
         return rows[np.isfinite(rows).all(axis=1) & (np.abs(changes) <= self._largest).all(axis=1)]
 
 

@@ -85,7 +85,7 @@ def test_only_the_shifted_files_are_named_with_even_their_shortest_episodes(foun
 
 def test_faults_outside_the_sample_are_found(found, monkeypatch):
     monkeypatch.setattr("rlkit_data.checks.features._SAMPLE_EPISODES", 12)
-    monkeypatch.setattr("rlkit_data.checks.hidden_resets._WINDOW_STEPS", 7)
+    monkeypatch.setattr("rlkit_data.checks.features._WINDOW_STEPS", 64)
     episodes = played("MountainCarContinuous-v0", 61, steps=70)
     episodes[41], episodes[7] = shifted(episodes[41], 1), joined([episodes[7], episodes.pop()])
     findings = found(episodes)
