@@ -1,7 +1,7 @@
 """Dyna-Q (Sutton, 1990), held near the log as in discrete BCQ (Fujimoto et al., arXiv:1910.01708)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -113,18 +113,21 @@ class Dyna(PolicyAlgorithm):
             present = {name: self._frames(batch[name])[-1] for name in ("states", "next_states")}
             scalars["model_loss"] = self.model.update(select(batch | present, share))["loss"]
         self.visited.add(batch)
-        simulated = self._plan()
-        mixed = [
-            (config.real_weight, batch),
-            *((config.simulated_weight, rows) for rows in islice(simulated, 1)),
-        ]
+        recalled = self._recall()
+        mixed = [batch, *islice(recalled, 1)]
+        weights = torch.tensor([config.real_weight, config.simulated_weight][: len(mixed)], device=self.device)
 
-        scalars["loss"] = torch.stack([weight * self._imitation_loss(rows) for weight, rows in mixed]).sum()
+        losses, supported = zip(*map(self._imitate, mixed), strict=True)
+        scalars["loss"] = weights @ torch.stack(losses)
         self.policy_optimizer.step(scalars["loss"])
         if config.recipe == "q":
-            scalars["td_error"] = self._improve_q(mixed)
-            for rows in simulated:
-                self._improve_q([(config.simulated_weight, rows)])
+            simulated = map(self._planning_errors, mixed[1:], supported[1:])
+            errors = torch.stack([mean_or_zero(e) for e in (self._td_errors(batch, supported[0]), *simulated)])
+            self._improve_q(weights @ errors)
+            scalars["td_error"] = errors[0]
+            for pairs in recalled:
+                further = self._planning_errors(pairs, self._support_in(pairs))
+                self._improve_q(config.simulated_weight * mean_or_zero(further))
         return {name: value.detach() for name, value in scalars.items()}
 
     def decide(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
@@ -159,7 +162,7 @@ class Dyna(PolicyAlgorithm):
         report = {key: value for key, value in acting.report().items() if key != "loss"}
         if self.config.recipe == "q":
             errors = [
-                self._td_errors(batch)
+                self._td_errors(batch, self._support_in(batch))
                 for batch in distinct_steps(dataset, FIELDS, self.device, keep="learnable")
             ]
             report["td_error"] = mean_or_zero(torch.cat(errors)).item() if errors else 0.0
@@ -168,12 +171,21 @@ class Dyna(PolicyAlgorithm):
     def _frames(self, states: States) -> list[States]:
         return unstack(states, self.layout.shapes, self.layout.frames) if self.history else [states]
 
-    def _plan(self) -> Iterator[Batch]:
-        """A round's simulated transitions, in batches."""
+    def _recall(self) -> Iterator[Batch]:
+        """The visited pairs that a round plans from, in batches."""
         steps, size = self.config.planning_steps, self.config.batch_size
         for start in range(0, steps if len(self.visited) else 0, size):
-            pairs = self.visited.draw(min(size, steps - start), self.device)
-            yield pairs | self._simulate(pairs["states"], pairs["actions"])
+            yield self.visited.draw(min(size, steps - start), self.device)
+
+    def _planning_errors(self, pairs: Batch, supported: torch.Tensor) -> torch.Tensor:
+        """The TD errors of simulated steps, each of any action that the policy may choose in its state.
+
+        The log shows one action in a state, and the model can tell of the others. With masks the logged
+        action stays, as only it is known to lead to `next_action_masks`.
+        """
+        if "action_masks" not in pairs:
+            pairs = pairs | {"actions": self.actions.actions(supported.float().multinomial(1)[:, 0])}
+        return self._td_errors(pairs | self._simulate(pairs["states"], pairs["actions"]), supported)
 
     @torch.no_grad()
     def _simulate(self, states: States, actions: torch.Tensor) -> Batch:
@@ -186,19 +198,18 @@ class Dyna(PolicyAlgorithm):
         ends = predicted.termination_logits.sigmoid()
         return {"next_states": following, "rewards": predicted.rewards, "terminations": ends}
 
-    def _imitation_loss(self, batch: Batch) -> torch.Tensor:
+    def _imitate(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """The imitator's loss, and the actions that it supports."""
         latents, weights = self.core.supervised(self.layout.pack(batch["states"]))
-        labels = imitation.teacher_labels(batch, self.actions)
-        return weights @ labels.mean(labels.cross_entropy(self.policy_head(latents)))
+        labels, logits = imitation.teacher_labels(batch, self.actions), self.policy_head(latents)
+        loss = weights @ labels.mean(labels.cross_entropy(logits))
+        return loss, self._supported(logits[-1].detach(), labels.action_masks)
 
-    def _improve_q(self, weighted: Sequence[tuple[float, Batch]]) -> torch.Tensor:
-        """One gradient step on all the batches together. Returns the TD error of the first."""
-        errors = torch.stack([mean_or_zero(self._td_errors(batch)) for _, batch in weighted])
-        self.critic_optimizer.step(errors @ errors.new_tensor([weight for weight, _ in weighted]))
+    def _improve_q(self, loss: torch.Tensor) -> None:
+        self.critic_optimizer.step(loss)
         follow(self.target, self.critic, self.config.target_rate)
-        return errors[0]
 
-    def _td_errors(self, batch: Batch) -> torch.Tensor:
+    def _td_errors(self, batch: Batch, supported: torch.Tensor) -> torch.Tensor:
         """Squared, for the real or simulated transitions whose action is known."""
         states, next_states = self.layout.pack(batch["states"]), self.layout.pack(batch["next_states"])
         q = self.returns(self.critic(states))
@@ -210,7 +221,7 @@ class Dyna(PolicyAlgorithm):
             backup = self._backup(batch["rewards"], batch["terminations"].float(), ahead)
             # Advantage learning (Bellemare et al., arXiv:1512.04860) keeps the best action and its value, but
             # sinks the others further below it, beyond the reach of the network's own error.
-            regret = (self._best(states, q, batch.get("action_masks")) - taken).clamp(min=0)
+            regret = (q.masked_fill(~supported, -math.inf).amax(dim=1) - taken).clamp(min=0)
         return self.returns.error(taken, backup - self.config.gap * regret)[known(batch)]
 
     def _search(self, states: States, depth: int) -> torch.Tensor:
@@ -235,6 +246,10 @@ class Dyna(PolicyAlgorithm):
     def _best(self, packed: torch.Tensor, q: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
         """[B]: the highest of `q` among the supported actions."""
         return q.masked_fill(~self._supported(self._logits(packed), action_masks), -math.inf).amax(dim=1)
+
+    @torch.no_grad()
+    def _support_in(self, batch: Batch) -> torch.Tensor:
+        return self._supported(self._logits(self.layout.pack(batch["states"])), batch.get("action_masks"))
 
     def _supported(self, logits: torch.Tensor, action_masks: torch.Tensor | None) -> torch.Tensor:
         """[B, A] bool: the legal actions that the log makes likely enough for their Q to be trusted."""

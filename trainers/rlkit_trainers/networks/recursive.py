@@ -9,6 +9,7 @@ from torch import nn
 from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
 from rlkit_trainers.config import PolicyConfig, ThinningConfig, setting
+from rlkit_trainers.networks.agent_grid.tokens import MoveTokens
 from rlkit_trainers.networks.encoders import make_tokens
 from rlkit_trainers.networks.states import StateLayout
 
@@ -27,6 +28,7 @@ class RecursionConfig(ThinningConfig, PolicyConfig):
         "Which supervision steps have a loss. `weighted` favours the later.",
         choices=("last", "all", "weighted"),
     )
+    dropout: float = setting(0.1, "On a grid with an agent, the share of each token to drop.", high=0.9)
     gamma: float = setting(0.99, "Discount of the values.", high=1)
 
     def __post_init__(self) -> None:
@@ -44,11 +46,12 @@ class RecursiveCore(nn.Module):
         super().__init__()
         self.config = config
         self.tokens = make_tokens(layout, schema, config.width)
+        self.dropout = nn.Dropout(config.dropout if isinstance(self.tokens, MoveTokens) else 0)
         self.block = _Block(config.width)
 
     def forward(self, packed: torch.Tensor) -> torch.Tensor:
         """z after each supervision step, [n_sup, B, N, W]. Training and inference both run this."""
-        return torch.stack(list(self._supervision_steps(self.tokens(packed))))
+        return torch.stack(list(self._supervision_steps(self.dropout(self.tokens(packed)))))
 
     def supervised(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """z at the K supervision steps that have a loss, [K, B, N, W], and their weights [K]."""
