@@ -115,14 +115,18 @@ class Dyna(PolicyAlgorithm):
         self.visited.add(batch)
         recalled = self._recall()
         mixed = [batch, *islice(recalled, 1)]
-        weights = torch.tensor([config.real_weight, config.simulated_weight][: len(mixed)], device=self.device)
+        weights = torch.tensor(
+            [config.real_weight, config.simulated_weight][: len(mixed)], device=self.device
+        )
 
         losses, supported = zip(*map(self._imitate, mixed), strict=True)
         scalars["loss"] = weights @ torch.stack(losses)
         self.policy_optimizer.step(scalars["loss"])
         if config.recipe == "q":
             simulated = map(self._planning_errors, mixed[1:], supported[1:])
-            errors = torch.stack([mean_or_zero(e) for e in (self._td_errors(batch, supported[0]), *simulated)])
+            errors = torch.stack(
+                [mean_or_zero(e) for e in (self._td_errors(batch, supported[0]), *simulated)]
+            )
             self._improve_q(weights @ errors)
             scalars["td_error"] = errors[0]
             for pairs in recalled:

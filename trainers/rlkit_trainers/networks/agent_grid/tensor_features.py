@@ -1,4 +1,4 @@
-"""What `path_features.py` computes, in tensor operations, which `torch.export` can record.
+"""What `path_features.py` and `cover_features.py` compute, in tensor operations, which `torch.export` can record.
 
 These are many times slower, so only exported policies use them. The arguments and results are the same.
 """
@@ -64,6 +64,44 @@ def path_features(
         *(gap <= 4, 4 / (4 + gap)),
     )
     return torch.cat([own, (features * (gap < FAR)[..., None]).transpose(1, 2).flatten(2)], dim=2)
+
+
+def cover_features(
+    obstacles: torch.Tensor,
+    walls: torch.Tensor,
+    targets: torch.Tensor,
+    lately: torch.Tensor,
+    places: torch.Tensor,
+    moves: np.ndarray,
+    reach: int,
+) -> torch.Tensor:
+    """Axes are [B, M, K, N]: states, moves, sources or walks, and cells numbered x * height + y."""
+    width, height = obstacles.shape[1:]
+    offsets, cells = (moves[:, 0] * height + moves[:, 1]).tolist(), torch.arange(width * height)
+    start = (cells == places[:, :1] * height + places[:, 1:])[:, None].float()  # [B, 1, N]
+
+    def beside(marked: torch.Tensor) -> torch.Tensor:
+        return torch.stack([marked.roll(offset, -1) for offset in offsets]).sum(dim=0).clamp(max=1)
+
+    exposed = sources = torch.cat([lately.flatten(2).float(), start], dim=1)
+    for offset in offsets:
+        line = sources
+        for _ in range(reach):
+            line = line.roll(offset, -1) * (1 - walls.flatten(1)[:, None].float())
+            exposed = exposed.maximum(line)
+    avoided = beside(torch.cat([targets.flatten(2).float(), 0 * start], dim=1))
+    free = ((1 - avoided) * (1 - obstacles.flatten(1)[:, None].float()) * (1 - start))[:, None]
+    first = torch.stack([start.roll(offset, -1) for offset in offsets], dim=1)  # [B, M, 1, N]
+    reached, found = first * free, []
+    for _ in range(reach + 2):
+        found.append(((1 - exposed)[:, None] @ reached.transpose(2, 3) > 0).float())
+        reached = reached.maximum(beside(reached) * free)
+    nearness = torch.stack(found).sum(dim=0)  # [B, M, sources, walks]
+    by_walk = _floats(
+        nearness / (reach + 2), (nearness > 0) & (nearness == nearness.amax(dim=1, keepdim=True))
+    )
+    in_reach = _floats(*((exposed[:, None] * cell).sum(dim=3) for cell in (start[:, None], first)))
+    return torch.cat([by_walk, in_reach[:, :, :, None]], dim=3).flatten(2)
 
 
 def _walk(first: torch.Tensor, free: torch.Tensor, allowed: torch.Tensor, offsets: list[int]) -> torch.Tensor:

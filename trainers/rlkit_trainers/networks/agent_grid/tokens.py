@@ -1,13 +1,16 @@
 """A grid as one token for each of its agent's four moves, and the networks that read those."""
 
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
 import numpy as np
 import torch
 from torch import nn
 
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
-from rlkit_trainers.networks.agent_grid import tensor_features
-from rlkit_trainers.networks.agent_grid.path_features import feature_count, path_features, surroundings
+from rlkit_trainers.networks.agent_grid import cover_features, path_features, tensor_features
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.networks.tokens import Tokens
 
@@ -21,7 +24,8 @@ class MoveTokens(Tokens):
     All moves share one embedding, so what is learnt about one direction holds for the others. The position
     embedding still tells them apart, as a teacher's tie-breaks are seldom symmetric.
 
-    With several `frames`, the channels of earlier states follow those of the current one.
+    With several `frames`, the channels of earlier states follow those of the current one. A layout with
+    history packs them so itself, and then the tokens have cover features too.
     """
 
     summary = "a token for each move, with path features"
@@ -34,7 +38,11 @@ class MoveTokens(Tokens):
         self.reach = hints.get("reach", RADIUS)
         self.obstacles, self.targets = hints.get("obstacle_channels", []), hints.get("target_channels", [])
         self.embed_patch = nn.Linear(frames * layout.shape[0] * (2 * RADIUS + 1) ** 2, width)
-        self.embed_bearings = nn.Linear(feature_count(len(self.targets)), width)  # So named in saved runs.
+        self.stacked, kinds = layout.frames, len(self.targets)
+        features = path_features.feature_count(kinds) + cover_features.feature_count(kinds) * (
+            self.stacked > 1
+        )
+        self.embed_bearings = nn.Linear(features, width)  # So named in saved runs.
         self.mirrored = nn.Parameter(0.2 * torch.randn(self.count, width))
 
     @staticmethod
@@ -48,10 +56,7 @@ class MoveTokens(Tokens):
                 "torch.jit.trace cannot follow this network's search for paths, and would repeat the "
                 "example's actions. Use `rlkit-data export-policy`."
             )
-        if torch.compiler.is_compiling():
-            patches, routes = self._look_with_tensors(packed)
-        else:
-            patches, routes = (torch.from_numpy(part).to(packed.device) for part in self._look(packed))
+        patches, routes = self._look(packed)
         positions: torch.Tensor = self.positions
         if self.training:  # Half the boards are seen in a mirror, and told so.
             mirror = torch.rand(len(packed), 1, 1, device=packed.device) < 0.5
@@ -63,28 +68,39 @@ class MoveTokens(Tokens):
     def readout(self, outputs: int) -> nn.Module:
         return MoveReadout(self.width, outputs) if outputs >= self.count else super().readout(outputs)
 
-    def _look(self, packed: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        grids = np.ascontiguousarray(packed.detach().cpu().numpy())
-        cells = packed[:, self.agent].flatten(1).argmax(dim=1).cpu().numpy()
-        places = np.stack(np.divmod(cells, grids.shape[3]), axis=1)
-        border = ((0, 0), (1, 1), (1, 1))
-        obstacles = np.pad((grids[:, self.obstacles] > 0).any(axis=1), border, constant_values=True)
-        targets = np.pad(grids[:, self.targets] > 0, ((0, 0), *border))
-        routes = path_features(
-            np.ascontiguousarray(obstacles), np.ascontiguousarray(targets), places + 1, self.moves, self.reach
-        )
-        return surroundings(grids, places, self.moves, RADIUS), routes
+    def _look(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The patches and the features of each move: from compiled searches, or for an export, in tensors."""
+        exporting = torch.compiler.is_compiling()
+        paths, cover = (tensor_features,) * 2 if exporting else (path_features, cover_features)
 
-    def _look_with_tensors(self, packed: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        cells, border = packed[:, self.agent].flatten(1).argmax(dim=1), (1, 1, 1, 1)
-        places, marks = (
-            torch.stack([cells // packed.shape[3], cells % packed.shape[3]], dim=1),
-            (packed > 0).float(),
-        )
-        obstacles = nn.functional.pad(marks[:, self.obstacles].sum(dim=1), border, value=1) > 0
-        targets = nn.functional.pad(marks[:, self.targets], border) > 0
-        routes = tensor_features.path_features(obstacles, targets, places + 1, self.moves, self.reach)
-        return tensor_features.surroundings(packed, places, self.moves, RADIUS), routes
+        def search(function: Callable[..., Any], size: int, *boards: torch.Tensor) -> torch.Tensor:
+            if exporting:
+                return function(*boards, self.moves, size)
+            arrays = (board.detach().cpu().contiguous().numpy() for board in boards)
+            return torch.from_numpy(function(*arrays, self.moves, size)).to(packed.device)
+
+        cells = packed[:, self.agent].flatten(1).argmax(dim=1)
+        places = torch.stack([cells // packed.shape[3], cells % packed.shape[3]], dim=1)
+        frames = (packed > 0).chunk(self.stacked, dim=1)
+        obstacles, targets = _blocked(frames[0], self.obstacles), _bordered(frames[0][:, self.targets], 0)
+        routes = search(paths.path_features, self.reach, obstacles, targets, places + 1)
+        if self.stacked > 1:
+            walls = _blocked(
+                frames[0], [channel for channel in self.obstacles if channel not in self.targets]
+            )
+            lately = _bordered(reduce(torch.logical_or, frames)[:, self.targets], 0)
+            ways_out = search(cover.cover_features, self.reach, obstacles, walls, targets, lately, places + 1)
+            routes = torch.cat([routes, ways_out], dim=2)
+        return search(paths.surroundings, RADIUS, packed, places), routes
+
+
+def _blocked(marks: torch.Tensor, channels: list[int]) -> torch.Tensor:
+    """[B, X + 2, Y + 2] bool: the cells that one of `channels` marks, and a border."""
+    return _bordered(marks[:, channels].any(dim=1), 1)
+
+
+def _bordered(cells: torch.Tensor, border: int) -> torch.Tensor:
+    return nn.functional.pad(cells, (1, 1, 1, 1), value=border)
 
 
 class MoveReadout(nn.Module):
