@@ -90,6 +90,8 @@ class ThinningConfig(Config):
 class PolicyConfig(Config):
     """Adds `history`. An algorithm with these settings gets its states as stacks: see `batches/history`."""
 
+    history_settings: ClassVar[tuple[str, ...]] = ("history", "history_dropout")
+
     history: int | None = setting(
         None,
         "Earlier states that the policy sees beside the present one.  "

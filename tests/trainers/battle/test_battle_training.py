@@ -50,6 +50,14 @@ def test_every_head_learns_a_battle_that_it_has_seen(trained):
     assert set(report["by_action"]) == {"team", "move", "switch", "gimmick"}
 
 
+def test_a_battle_policy_with_history_reads_the_state_before(trained, tmp_path):
+    run = fit("battle", trained[1], tmp_path, epochs=2, history=1)
+    model, states = load_battle_model(run), trained[1][0]["states"]
+    np.testing.assert_array_equal(model.probabilities(states), model.probabilities(states, None, states))
+    assert not np.allclose(model.scores(states), model.scores(states, None, states[::-1]))
+    assert evaluate(run, dataset=trained[1])["by_decision"]["move"]["steps"] > 0
+
+
 def test_analyze_prints_tables_or_json(trained):
     text = cli("analyze", trained[0]).stdout
     assert "teampreview" in text and "baseline" in text

@@ -92,6 +92,18 @@ def test_the_search_for_paths_is_exported_too(game_run, games, tmp_path):
     assert len(set(expected)) > 2
 
 
+@needs_loops
+def test_the_search_for_cover_is_exported_too(games, tmp_path):
+    run = fit("unroll", games, tmp_path / "run", updates=20, hidden=16, length=1)
+    assert export_policy(run, tmp_path / "policy.pt2")["checked"] == {"random": 256, "logged": 256}
+
+
+def test_a_table_with_history(corridor, tmp_path):
+    run, cells = fit("tabular", corridor, tmp_path / "run", history=1), np.arange(1, 5)
+    export_policy(run, tmp_path / "policy.pt2")
+    assert call(tmp_path / "policy.pt2", cells, cells - 1).tolist() == [1] * 4
+
+
 def test_a_decision_transformer_follows_a_whole_episode(tmp_path, rng):
     pytest.importorskip("d3rlpy")
     run = Path(__file__).parents[1] / "algorithms" / "d3rlpy" / "frozen" / "v1" / "dt"

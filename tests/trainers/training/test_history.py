@@ -9,9 +9,9 @@ import torch
 
 from rlkit_data import load_dataset
 from rlkit_data.errors import SettingError, UnsuitableError
-from rlkit_trainers import collect, evaluate, fit, load_policy
+from rlkit_trainers import collect, evaluate, fit, load_policy, teach
 from rlkit_trainers.batches.history import forget, with_history
-from rlkit_trainers.play.history import History, stack_histories, stack_previous
+from rlkit_trainers.play.history import History, stack_episode, stack_histories, stack_previous
 from tests.trainers.logs import write
 
 LENGTH, DELAY = 12, 2
@@ -20,6 +20,8 @@ POLICIES = {
     "deep-supervision": {"width": 16, "n_sup": 1},
     "unroll": {"hidden": 32, "length": 2, "learning_rate": 1e-2},
     "dyna": {"width": 16, "n_sup": 1, "gamma": 0.5},
+    "discrete-sac": {"gamma": 0.5},
+    "tabular": {},
     "d3rlpy:bc": {"hidden": 32},
     "d3rlpy:cql": {"gamma": 0.5},
 }
@@ -65,7 +67,23 @@ def mean_return(run):
 def test_every_trainer_recalls_with_history(name, log, tmp_path):
     if name.startswith("d3rlpy"):
         pytest.importorskip("d3rlpy")
-    assert mean_return(fit(name, log, tmp_path, history=DELAY, epochs=25, **POLICIES[name])) == LENGTH
+    epochs = {} if name == "tabular" else {"epochs": 25}
+    assert mean_return(fit(name, log, tmp_path, history=DELAY, **epochs, **POLICIES[name])) == LENGTH
+
+
+@pytest.mark.parametrize("name", ["discrete-sac", "ppo"])
+def test_a_teacher_recalls_with_history_and_records_plain_states(name, tmp_path):
+    if name == "ppo":
+        pytest.importorskip("stable_baselines3")
+    settings = {"steps": 6000, "stop_at": LENGTH, "gamma": 0.5, "replay": tmp_path / "replay"}
+    assert mean_return(teach(name, Recall, tmp_path / "run", history=DELAY, **settings)) == LENGTH
+    assert load_dataset(tmp_path / "replay")[0]["states"].shape == (LENGTH, 1)
+
+
+def test_the_decision_transformer_takes_history_as_its_context(log, tmp_path):
+    pytest.importorskip("d3rlpy")
+    algorithm = fit("d3rlpy:dt", log, tmp_path, history=DELAY, epochs=1, hidden=8).load()
+    assert (algorithm.context, algorithm.history) == (1 + DELAY, 0)
 
 
 @pytest.mark.parametrize("history", [None, DELAY - 1])
@@ -94,6 +112,7 @@ def test_play_stacks_states_as_the_loader_does(history, tmp_path, rng):
     states = {"arm": rng.normal(size=(6, 2)), "seen": rng.integers(9, size=6)}
     data = with_history(write(tmp_path / "data", [{"states": states, "actions": np.zeros(6, int)}]), history)
     (batch,) = data.transitions(keep="all", shuffle=False)
+    np.testing.assert_equal(stack_episode(states, history), batch["states"])
     episode = History(history)
     for step in range(6):
         present = {name: values[step : step + 1] for name, values in states.items()}

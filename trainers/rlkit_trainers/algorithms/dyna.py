@@ -14,7 +14,7 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.algorithms import imitation, world_model
 from rlkit_trainers.algorithms.world_model import WorldModelConfig, WorldModelLearner
-from rlkit_trainers.batches.history import each_part, with_history
+from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.batches.replay_buffer import ReplayBuffer
 from rlkit_trainers.batches.sampling import distinct_steps, known, mean_or_zero, sample, select, thinned_steps
 from rlkit_trainers.config import setting
@@ -24,6 +24,7 @@ from rlkit_trainers.networks.recursive import RecursionConfig, RecursiveCore
 from rlkit_trainers.networks.standardiser import Scale
 from rlkit_trainers.networks.states import StateLayout, set_history, unstack
 from rlkit_trainers.optimizer import Optimizer, follow
+from rlkit_trainers.play.history import each_part
 from rlkit_trainers.runs.run import Run
 
 FIELDS = tuple(dict.fromkeys([*imitation.FIELDS, *world_model.FIELDS, "next_action_masks"]))

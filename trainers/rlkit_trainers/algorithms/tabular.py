@@ -13,9 +13,9 @@ from rlkit_schemas import Schema
 from rlkit_schemas.fields import nest
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm, States
 from rlkit_trainers.batches.sampling import scan, to_tensors
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import MAX_HISTORY, PolicyConfig, setting
 from rlkit_trainers.networks.actions import DiscreteActions
-from rlkit_trainers.networks.states import check_shapes
+from rlkit_trainers.networks.states import check_shapes, unstack
 from rlkit_trainers.tabular import estimate_mdp, policy_iteration, value_iteration
 from rlkit_trainers.tabular.estimation import state_rows
 
@@ -23,9 +23,10 @@ METHODS = {"value-iteration": value_iteration, "policy-iteration": policy_iterat
 
 
 @dataclass(frozen=True)
-class TabularConfig(Config):
+class TabularConfig(PolicyConfig):
     online_only: ClassVar[tuple[str, ...]] = (
         *("epochs", "updates", "batch_size", "learning_rate", "weight_decay", "schedule"),
+        "history_dropout",
     )
 
     epochs: int | None = 1
@@ -33,6 +34,8 @@ class TabularConfig(Config):
     gamma: float = setting(0.99, "Discount.", high=0.9999)
     method: str = setting("value-iteration", "Both find the optimum.", choices=tuple(METHODS))
     caution: float = setting(0.0, "Take this over the square root of its count from each pair's reward.")
+    history: int | None = setting(0, "Earlier states that count as part of a state.", high=MAX_HISTORY)
+    history_dropout: float | None = 0.0
 
 
 class Tabular(PolicyAlgorithm):
@@ -98,7 +101,10 @@ class Tabular(PolicyAlgorithm):
 
     def _find(self, states: States) -> torch.Tensor:
         """[B]: each state's row, or -1."""
-        parts = check_shapes(states, self.shapes)
+        frames = [
+            check_shapes(frame, self.shapes) for frame in unstack(states, self.shapes, 1 + self.history)
+        ]
+        parts = {path: torch.stack([frame[path] for frame in frames], dim=1) for path in self.shapes}
         if torch.compiler.is_compiling() or torch.jit.is_tracing():  # Neither can record a dict's look-up.
             given = torch.cat(
                 [parts[path].reshape(parts[path].shape[0], -1).long() for path in self.shapes], dim=1

@@ -3,21 +3,20 @@
 Before an episode's start, and wherever the past is not known, the oldest known state stands in for it.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from rlkit_data import Dataset
-from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Batch
+from rlkit_trainers.play.history import each_part
 
 
 class _Stacked(Dataset):
     def __init__(self, dataset: Dataset, frames: int) -> None:
         super().__init__(dataset._view)
-        self._frames = frames
+        self.plain, self._frames = dataset, frames
 
     def _loader(self, items: Any, batch_size: int, options: Any) -> Any:
         return super()._loader(items, batch_size, {"frame_stack": self._frames} | options)
@@ -25,9 +24,8 @@ class _Stacked(Dataset):
 
 def with_history(dataset: Dataset, history: int) -> Dataset:
     """The same episodes. In their batches `states` and `next_states` are stacks, if `history` is above 0."""
-    if history:
-        return _Stacked(dataset, 1 + history)
-    return Dataset(dataset._view) if isinstance(dataset, _Stacked) else dataset
+    plain = dataset.plain if isinstance(dataset, _Stacked) else dataset
+    return _Stacked(plain, 1 + history) if history else plain
 
 
 def forget(batch: Batch, share: float, seed: int) -> Batch:
@@ -45,9 +43,3 @@ def forget(batch: Batch, share: float, seed: int) -> Batch:
         return stacks
 
     return batch | {"states": each_part(forgotten, batch["states"])}
-
-
-def each_part(function: Callable[..., Any], *states: Any) -> Any:
-    """`function` of the arrays of `states`, or if those are dicts, of each entry's."""
-    parts = [flatten({"states": given}) for given in states]
-    return nest({path: function(*(part[path] for part in parts)) for path in parts[0]})["states"]

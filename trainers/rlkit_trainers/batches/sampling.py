@@ -22,6 +22,7 @@ from rlkit_data.errors import UnsuitableError
 from rlkit_data.progress import progress_bar
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import Batch, Batches
+from rlkit_trainers.batches.history import with_history
 
 SCAN_BATCH = 256
 SAMPLE_NUMBERS = 2**24  # State values in the sample from which scales are measured.
@@ -45,7 +46,7 @@ class Repeats:
         self._starts = lengths.cumsum() - lengths
         digests = np.empty((2, dataset.num_steps), np.uint64)
         with progress_bar(dataset.num_steps, "finding repeated states", "step") as bar:
-            for batch in scan(dataset, ["states", "teacher_actions"], frame_stack=None):
+            for batch in scan(dataset, ["states", "teacher_actions"]):
                 digests[:, self.positions(batch)] = (
                     _digests(batch["states"]),
                     _digests(batch["teacher_actions"]),
@@ -61,6 +62,7 @@ class Repeats:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Repeats":
+        dataset = with_history(dataset, 0)
         if dataset not in cls._known:
             cls._known[dataset] = cls(dataset)
         return cls._known[dataset]

@@ -13,7 +13,7 @@ from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import require_steps, sample, scan, to_tensors
 from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.battle.network import BattleNetwork
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import PolicyConfig, setting
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.optimizer import Optimizer
 
@@ -21,7 +21,7 @@ _FIELDS = (*imitation.FIELDS, "wins", "move_orders", "kos", "switches")
 
 
 @dataclass(frozen=True)
-class BattleConfig(Config):
+class BattleConfig(PolicyConfig):
     updates: int = 1000
     learning_rate: float = 3e-3
     weight_decay: float = 0.1
@@ -47,7 +47,9 @@ class Battle(PolicyAlgorithm):
 
     def prepare(self, dataset: Dataset) -> None:
         self.network.measure(
-            torch.cat([batch["states"] for batch in sample(dataset, ["states"], self.device)])
+            torch.cat(
+                [batch["states"] for batch in sample(dataset, ["states"], self.device, frame_stack=None)]
+            )
         )
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:

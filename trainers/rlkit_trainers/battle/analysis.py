@@ -9,6 +9,7 @@ import numpy as np
 from rlkit_data import Dataset, load_dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm
+from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.battle.model import BattleModel
 from rlkit_trainers.battle.numbering import ACTION_KINDS, Numbering
 from rlkit_trainers.distributed import find_device
@@ -39,7 +40,7 @@ def analyze(model: Model, dataset: Dataset) -> dict[str, Any]:
     numbering = Numbering(dataset.schema)
     if len(dataset) == 0:
         raise UnsuitableError("it has no episodes.")
-    steps = _score_steps(model, dataset, numbering)
+    steps = _score_steps(model, with_history(dataset, getattr(model, "history", 0)), numbering)
     known, kinds = steps["action_known"], steps["decision_kinds"]
     action_kinds = numbering.action_kinds(steps["actions"], kinds)
     stages = len(STAGES) * steps["step"] // dataset.episodes["length"].to_numpy()[steps["episode"]]

@@ -12,8 +12,10 @@ from torch import nn
 
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
+from rlkit_trainers.algorithm import States
 from rlkit_trainers.battle.numbering import Numbering
 from rlkit_trainers.battle.tokens import Tokens
+from rlkit_trainers.networks.states import unstack
 
 _VIEWS, _POSITIONS, _MOVES = ("own", "foe"), range(1, 7), range(1, 5)
 _TARGETS = (-2, -1, 0, 1, 2)
@@ -62,6 +64,8 @@ class BattleNetwork(nn.Module):
         self.facing = nn.Linear(2 * width, width)
         self.mix = _layers(width, width, dropout)
         self.context = _layers((3 + 2 * slots) * width, width, dropout)
+        self.history = schema.hints.get("history", 0)
+        self.past = nn.Linear(self.history * (1 + 2 * slots) * width, width) if self.history else None
         self.policy = _PolicyHead(numbering, width, dropout)
         self.win = _layers(width, 1, 0.0)
         self.events = _layers((1 + 2 * slots) * width, len(numbering.move_orders) + 8, dropout)
@@ -77,7 +81,8 @@ class BattleNetwork(nn.Module):
                 module.measure(padded)
 
     def forward(self, states: torch.Tensor) -> Outputs:
-        states, slots = self._padded(states), self.numbering.slots
+        frames = unstack(states, {"states": (len(self.places),)}, 1 + self.history)
+        (*earlier, states), slots = map(self._padded, frames), self.numbering.slots
         moves, pairs = self.moves(states), self.pairs(states)
         pairs = (pairs + pairs.flip(1).transpose(2, 3)).relu()  # [B, side, Pokemon, opponent, W]
         facing = self.facing(torch.cat([pairs.mean(dim=3), pairs[:, :, :, :slots].mean(dim=3)], dim=-1))
@@ -88,6 +93,9 @@ class BattleNetwork(nn.Module):
         context = self.context(
             torch.cat([self.general(states), active, pokemon.mean(dim=2).flatten(1)], dim=1)
         )
+        if self.past is not None:
+            seen = [part(frame).flatten(1) for frame in earlier for part in (self.general, self.on_field)]
+            context = context + self.past(torch.cat(seen, dim=1).relu())
 
         previewing = self._flag(states, "decision.teampreview")
         actions = self.policy(context, pokemon, moves[:, 0], self.attacks(states), previewing)
@@ -104,7 +112,7 @@ class BattleNetwork(nn.Module):
             switches=torch.where(as_p2, switches[:, _OTHER_SIDE], switches),
         )
 
-    def _padded(self, states: torch.Tensor) -> torch.Tensor:
+    def _padded(self, states: States) -> torch.Tensor:
         if not isinstance(states, torch.Tensor) or states.shape[1:] != (len(self.places),):
             raise UnsuitableError(
                 f"states must be [B, {len(self.places)}], the features that the run learnt from."

@@ -10,11 +10,11 @@ from rlkit_schemas import Box
 from rlkit_schemas.fields import flatten, nest
 from rlkit_trainers.algorithm import PolicyAlgorithm
 from rlkit_trainers.algorithms.tabular import Tabular
-from rlkit_trainers.batches.history import each_part
 from rlkit_trainers.batches.sampling import scan, to_tensors
 from rlkit_trainers.export.program import Inputs, past_steps
 from rlkit_trainers.networks.actions import DiscreteActions
 from rlkit_trainers.networks.states import StateLayout, set_history
+from rlkit_trainers.play.history import each_part
 
 
 def logged_inputs(
@@ -44,12 +44,13 @@ def random_inputs(algorithm: PolicyAlgorithm, rows: int, rng: np.random.Generato
 
 
 def _random_states(algorithm: PolicyAlgorithm, rows: int, rng: np.random.Generator) -> Any:
-    """Tensors whose rows each have as many numbers as a state."""
+    """Tensors with the numbers of `rows` states."""
     schema, learnt = algorithm.schema, getattr(algorithm, "layout", None)
     if isinstance(algorithm, Tabular):
-        table = algorithm.states[rng.integers(len(algorithm.states), size=rows)]
+        frames = 1 + algorithm.history  # A row of the table holds as many states.
+        table = algorithm.states[rng.integers(len(algorithm.states), size=rows // frames)]
         table[::5] += 1  # Some that it may not have.
-        sizes = [int(np.prod(shape)) for shape in algorithm.shapes.values()]
+        sizes = [frames * int(np.prod(shape)) for shape in algorithm.shapes.values()]
         return nest(dict(zip(algorithm.shapes, table.split(sizes, dim=1), strict=True)))["states"]
     layout = StateLayout(set_history(schema, 0))
     learnt = learnt if isinstance(learnt, StateLayout) else layout

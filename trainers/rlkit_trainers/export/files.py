@@ -14,9 +14,9 @@ from torch.distributions import Distribution
 
 from rlkit_data.errors import UnsuitableError, require
 from rlkit_schemas.fields import flatten
-from rlkit_trainers.batches.history import each_part
 from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.export.program import Inputs, Program
+from rlkit_trainers.play.history import each_part
 
 Runner = Callable[[Inputs], np.ndarray]
 """Gives the actions of a file that has been written and opened again."""

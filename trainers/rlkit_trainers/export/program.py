@@ -11,11 +11,10 @@ from torch import nn
 from rlkit_schemas import Box
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.algorithm import PolicyAlgorithm
-from rlkit_trainers.batches.history import each_part
 from rlkit_trainers.batches.sampling import select
 from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.networks.actions import DiscreteActions
-from rlkit_trainers.play.history import History
+from rlkit_trainers.play.history import History, each_part
 
 Inputs = dict[str, Any]
 """A batch of each input by name, in the order in which a program takes them."""

@@ -13,10 +13,10 @@ from rlkit_data.episode import Episode
 from rlkit_data.episode.choices import Choices
 from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.spaces import action_space
-from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state
+from rlkit_data.recording.steps import Steps, action_mask, as_reward, as_state, stack
 from rlkit_schemas import Box
 from rlkit_trainers.envs import EnvSource, env_name, make_env
-from rlkit_trainers.play.history import History
+from rlkit_trainers.play.history import History, each_part, stack_histories
 
 STEP_LIMIT = 10_000  # Cuts off environments that set no limit, where a greedy policy may loop for ever.
 VERDICTS = ("score", "is_success", "violations")  # The keys of the last `info` that judge an episode.
@@ -70,6 +70,14 @@ class Play:
                 "Allow one, or end the episode there."
             )
         return mask
+
+    @property
+    def stacked_state(self) -> Any:
+        """The state after those that `history` keeps, [1 + history, ...]. If it keeps none, the state."""
+        if self.history is None or not self.history.recent.maxlen:
+            return self.state
+        stacks = stack_histories([self.history], stack([self.state]), self.history.recent.maxlen)
+        return each_part(lambda rows: rows[0], stacks)
 
     def teacher_action(self) -> Any:
         """The advice of the environment's teacher, or None if it has none."""

@@ -1,7 +1,7 @@
 """What an episode has shown so far, for policies that read more than the present state."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -26,6 +26,18 @@ class History:
             self.recent.append(flatten(deepcopy(step)))  # An environment may reuse its arrays.
         self.steps += 1
         self.total_reward += float(reward)
+
+
+def each_part(function: Callable[..., Any], *states: Any) -> Any:
+    """`function` of the arrays of `states`, or if those are dicts, of each entry's."""
+    parts = [flatten({"states": given}) for given in states]
+    return nest({path: function(*(part[path] for part in parts)) for path in parts[0]})["states"]
+
+
+def stack_episode(states: Any, history: int) -> Any:
+    """[T, 1 + history, ...] from an episode's states [T, ...]. Without history, those themselves."""
+    back = np.arange(-history, 1) if history else 0
+    return each_part(lambda rows: rows[np.add.outer(np.arange(len(rows)), back).clip(min=0)], states)
 
 
 def stack_histories(histories: Sequence[History], states: Any, history: int) -> Any:

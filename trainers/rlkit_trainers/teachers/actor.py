@@ -64,7 +64,7 @@ class Actor(Teacher):
     @torch.no_grad()
     def explore(self, plays: Sequence[Play]) -> Sequence[Any]:
         """A player that samples from the policy, and notes the probability of each action."""
-        masks, given = masks_in(plays), {"states": stack([play.state for play in plays])}
+        masks, given = masks_in(plays), {"states": stack([play.stacked_state for play in plays])}
         batch = to_tensors(given if masks is None else given | {"action_masks": masks}, self.device)
         probabilities = self.log_policy(batch["states"], batch.get("action_masks")).exp()
         indices = probabilities.multinomial(1)

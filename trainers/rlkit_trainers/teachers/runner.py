@@ -11,6 +11,7 @@ from rlkit_schemas import Schema
 from rlkit_schemas.fields import flatten
 from rlkit_trainers.envs import EnvSource, env_name, make_env
 from rlkit_trainers.play.episodes import Play, episode_seed
+from rlkit_trainers.play.history import History
 
 TRAINING, VALIDATION, CONFIRMATION = 1, 2, 3  # Streams of episode seeds.
 
@@ -26,6 +27,7 @@ class EnvRunner:
 
     def __init__(self, env: EnvSource, schema: Schema, seed: int, policy: str) -> None:
         self.env, self.seed, self._policy = env, seed, policy
+        self._history = schema.hints.get("history", 0)
         masks = schema.fields.get("action_masks")
         self._all_legal = None if masks is None else np.ones(masks.shape, bool)
         self.steps = self.episodes = 0
@@ -37,6 +39,7 @@ class EnvRunner:
     def start(self) -> Play:
         env = self._idle.pop() if self._idle else make_env(self.env)
         play = Play.start(env, episode_seed(self.seed, self.episodes, TRAINING), record=True)
+        play.history = History(self._history)
         self.episodes += 1
         self._active[play.seed] = play
         return play
@@ -44,13 +47,13 @@ class EnvRunner:
     def step(self, play: Play, action: Any) -> dict[str, Any]:
         """Take one step. Returns it as one row of a loader's transitions, with `action` as it was chosen."""
         assert play.steps is not None
-        mask = play.action_mask
+        mask, states = play.action_mask, play.stacked_state
         play.step(action)
         self.steps += 1
         row = play.steps.rows[-1]
-        kept = ("states", "rewards", "terminations", "truncations", "action_rewards")
+        kept = ("rewards", "terminations", "truncations", "action_rewards")
         transition = {name: row[name] for name in kept if name in row}
-        transition |= {"actions": action, "next_states": play.state}
+        transition |= {"states": states, "actions": action, "next_states": play.stacked_state}
         if self._all_legal is not None:
             for name, given in {"action_masks": mask, "next_action_masks": play.action_mask}.items():
                 transition[name] = self._all_legal if given is None else given

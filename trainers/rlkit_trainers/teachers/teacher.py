@@ -12,13 +12,14 @@ from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, PolicyAlgorithm
 from rlkit_trainers.algorithms import imitation
 from rlkit_trainers.batches.sampling import sample
-from rlkit_trainers.config import Config, setting
+from rlkit_trainers.config import PolicyConfig, setting
 from rlkit_trainers.networks.states import StateLayout
 from rlkit_trainers.teachers.runner import EnvRunner
 
 
 @dataclass(frozen=True)
-class TeacherConfig(Config):
+class TeacherConfig(PolicyConfig):
+    offline_only: ClassVar[tuple[str, ...]] = (*PolicyConfig.offline_only, "history_dropout")
     online_only: ClassVar[tuple[str, ...]] = (
         *("steps", "envs", "validate_every", "validation_episodes", "stop_at", "stop_early"),
     )

@@ -18,6 +18,7 @@ from rlkit_trainers.batches.sampling import to_tensors
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.inference.players import make_player
 from rlkit_trainers.play.episodes import judge, play_episodes
+from rlkit_trainers.play.history import stack_episode
 from rlkit_trainers.registry import find_teacher
 from rlkit_trainers.runs.run import MakeNetwork, Run
 from rlkit_trainers.teachers.runner import EnvRunner
@@ -104,7 +105,8 @@ def teach(
             elif earlier is not None:
                 earlier.load_weights(teacher)
             else:
-                teacher.measure([to_tensors({"states": e["states"]}, teacher.device) for e in episodes])
+                stacks = (stack_episode(episode["states"], teacher.history) for episode in episodes)
+                teacher.measure([to_tensors({"states": states}, teacher.device) for states in stacks])
             stack.enter_context(
                 run.writing(describe(teacher, seed, env=name, random_return=random_return), resume)
             )

@@ -1,6 +1,7 @@
 """The policy gradient with a chart's networks."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import nn
 
@@ -12,6 +13,9 @@ from rlkit_trainers.teachers.reinforce import Reinforce, ReinforceConfig
 
 @dataclass(frozen=True)
 class ChartPGConfig(ReinforceConfig):
+    # A chart's states are histories already.
+    online_only: ClassVar[tuple[str, ...]] = (*ReinforceConfig.online_only, *ReinforceConfig.history_settings)
+
     learning_rate: float = 1e-3
     entropy: float = 0.1  # In control one window is nearly always best, and the policy would settle on it.
     network: str = setting(NETWORKS[0], "The policy's network.", choices=NETWORKS)

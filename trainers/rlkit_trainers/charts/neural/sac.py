@@ -1,6 +1,7 @@
 """Discrete SAC with a chart's networks."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import nn
 
@@ -12,6 +13,12 @@ from rlkit_trainers.teachers.discrete_sac import DiscreteSAC, DiscreteSACConfig
 
 @dataclass(frozen=True)
 class ChartSACConfig(DiscreteSACConfig):
+    # A chart's states are histories already.
+    online_only: ClassVar[tuple[str, ...]] = (
+        *DiscreteSACConfig.online_only,
+        *DiscreteSACConfig.history_settings,
+    )
+
     learning_rate: float = 1e-3
     network: str = setting(NETWORKS[0], "The actor's network.", choices=NETWORKS)
 

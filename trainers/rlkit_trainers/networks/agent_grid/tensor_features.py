@@ -1,4 +1,4 @@
-"""What `path_features.py` and `cover_features.py` compute, in tensor operations, which `torch.export` can record.
+"""The path and the cover features in tensor operations, which `torch.export` can record.
 
 These are many times slower, so only exported policies use them. The arguments and results are the same.
 """

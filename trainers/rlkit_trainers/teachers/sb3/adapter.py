@@ -65,11 +65,11 @@ class SB3Env(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self.play = self.runner.start()
-        return self.codec.observe_one(self.play.state), {}
+        return self.codec.observe_one(self.play.stacked_state), {}
 
     def step(self, action: Any) -> Any:
         mask = self.play.action_mask
         chosen = self.codec.action(action) if mask is None or mask[action] else random_action(self.play)
         step = self.runner.step(self.play, chosen)
-        state = self.codec.observe_one(self.play.state)
+        state = self.codec.observe_one(self.play.stacked_state)
         return state, step["rewards"], step["terminations"], step["truncations"], {}

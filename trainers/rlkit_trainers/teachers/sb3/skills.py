@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ from rlkit_trainers.teachers.teacher import Teacher
 
 @dataclass(frozen=True)
 class SkillsConfig(SACConfig):
+    offline_only: ClassVar[tuple[str, ...]] = (*SACConfig.offline_only, "history")
+
     validate_every: int = 1000
     gamma: float = 0.9
     skill_gamma: float = setting(0.5, "Discount of the low level, within a skill.", high=1)
