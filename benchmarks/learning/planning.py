@@ -1,46 +1,37 @@
-"""What planning does to Dyna on a Bomberman log: three seeds, with all the episodes and with a tenth.
+"""What planning adds to Dyna at an equal number of gradient steps of Q, from small logs of random play.
 
-python benchmarks/learning/planning.py teacher.rlkit
+python -m benchmarks.learning.planning
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from benchmarks.reporting import row, table
+from rlkit_trainers import collect, evaluate, fit
 
-from rlkit_data import load_dataset
-from rlkit_trainers import evaluate, fit
-from rlkit_trainers.play.episodes import mean_and_error
+GAMES = 100
+TASKS = {"maze": (100, 2400), "CartPole-v1": (10, 600)}  # The logged episodes, and the gradient steps.
+PLANNING_STEPS, STEPS_A_ROUND = 600, 6  # In batches of 100, of which the first shares the real one's step.
+SHALLOW = {"n_sup": 1, "n_latent": 1}  # Random play leaves nothing to imitate.
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("dataset")
-parser.add_argument("--epochs", type=int, default=1, help="of all the data; a tenth gets ten times as many")
-parser.add_argument("--n-sup", type=int, default=1)
-parser.add_argument("--games", type=int, default=100)
+parser.add_argument("tasks", nargs="*", default=list(TASKS))
+parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
 arguments = parser.parse_args()
 
-dataset = load_dataset(arguments.dataset)
-print("| data | planning steps | real updates | accuracy, % | return | score |\n|---|---|---|---|---|---|")
+table("task", "planning steps", "real batches", "gradient steps", "return, by seed", "steps, by seed")
 with tempfile.TemporaryDirectory() as scratch:
-    for label, every in {"all": 1, "a tenth": 10}.items():
-        for steps in (0, 100):
-            results = []
-            for seed in range(3):
-                seen, held_out = dataset.split(0.9, 0.1, seed=seed)
-                settings = {
-                    "epochs": arguments.epochs * every,
-                    "n_sup": arguments.n_sup,
-                    "planning_steps": steps,
-                }
-                run = fit(
-                    "dyna", seen[::every], Path(scratch, f"{every}-{steps}-{seed}"), seed=seed, **settings
-                )
-                played = evaluate(run, env="bomberman", episodes=arguments.games)
-                accuracy = 100 * evaluate(run, dataset=held_out)["accuracy"]
-                results.append(
-                    (run.metrics[-1]["updates"], accuracy, played["mean_return"], played["mean_score"])
-                )
-            updates, *columns = np.array(results).T
-            cells = " | ".join("{:.2f} ± {:.2f}".format(*mean_and_error(column)) for column in columns)
-            print(f"| {label} | {steps} | {updates.mean():.0f} | {cells} |", flush=True)
+    for env in arguments.tasks:
+        episodes, gradient_steps = TASKS[env]
+        logs = {seed: Path(scratch, f"{env}-{seed}") for seed in arguments.seeds}
+        for seed, log in logs.items():
+            collect(log, env=env, policy="random", labels=False, episodes=episodes, seed=seed, workers=1)
+        for planning, updates in {PLANNING_STEPS: gradient_steps // STEPS_A_ROUND, 0: gradient_steps}.items():
+            settings = SHALLOW | {"planning_steps": planning, "updates": updates}
+            runs = [
+                fit("dyna", log, f"{log}-{planning}", seed=seed, **settings) for seed, log in logs.items()
+            ]
+            results = [evaluate(run, env=env, episodes=GAMES) for run in runs]
+            cells = (", ".join(f"{r[key]:.4g}" for r in results) for key in ("mean_return", "mean_length"))
+            row(env, planning, updates, gradient_steps, *cells)

@@ -35,6 +35,8 @@ class Config:
     """The settings that `teach` has no use for."""
     online_only: ClassVar[tuple[str, ...]] = ()
     """The settings that `fit` has no use for."""
+    min_epochs: ClassVar[int] = 4
+    """The fewest that follow from the default of `updates`."""
 
     epochs: int | None = setting(None, "Passes over the data. By default, enough for --updates.", low=1)
     updates: int = setting(3000, "Updates to make. The default is rounded to 4 to 300 whole epochs.", low=1)

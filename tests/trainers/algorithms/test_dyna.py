@@ -5,7 +5,7 @@ import torch
 from rlkit_trainers import Run, fit, load_policy, load_world_model
 from rlkit_trainers.algorithms.dyna import VisitedPairs
 from rlkit_trainers.algorithms.world_model import WorldModelLearner
-from tests.trainers.logs import CORRIDOR
+from tests.trainers.logs import CORRIDOR, write
 
 
 def test_dyna_beats_its_log_with_and_without_looking_ahead(corridor, tmp_path):
@@ -39,6 +39,27 @@ def test_predictions_reach_dynas_loss_except_in_the_reference_recipe(
         )
         learnt.append(Run(tmp_path / str(shift)).load().critic.layers[0].weight)
     assert torch.equal(*learnt) != matters
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_planning_tries_supported_actions_that_the_log_did_not_take(masked, tmp_path, rng, monkeypatch):
+    """The state is the logged action. Masks say what follows that one only, so with them it stays."""
+    actions = rng.integers(3, size=200)
+    masks = {"action_masks": np.ones((200, 3), bool)} if masked else {}
+    data = write(tmp_path / "data", [{"states": actions * 1.0, "actions": actions} | masks])
+    model, predict, logged = (
+        fit("world-model", data, tmp_path / "model", epochs=1),
+        WorldModelLearner.predict,
+        [],
+    )
+
+    def spy(self, packed, tried):
+        logged.append(packed[:, 0] == tried)
+        return predict(self, packed, tried)
+
+    monkeypatch.setattr(WorldModelLearner, "predict", spy)
+    fit("dyna", data, tmp_path / "run", epochs=2, width=8, support=0, world_model=model)
+    assert torch.cat(logged).float().mean() == pytest.approx(1 if masked else 1 / 3, abs=0.1)
 
 
 def test_the_buffer_holds_the_latest_known_pairs():

@@ -94,7 +94,8 @@ def test_vectors_get_no_history_by_default_and_too_little_does_not_do(history, l
 
 
 def test_evaluating_on_a_log_and_collecting_use_the_history(run, log, tmp_path):
-    assert evaluate(run, dataset=log)["accuracy"] == 1
+    report = evaluate(run, dataset=log)
+    assert report["accuracy"] == 1 and report["accuracy_without_history"] < 0.8
     collect(tmp_path / "data", env=Recall, policy=run, episodes=3, workers=1)
     assert load_dataset(tmp_path / "data").episodes["return"].to_list() == [LENGTH] * 3
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -37,9 +37,12 @@ OFF_LOG_PENALTY = 100.0  # Below the worst supported action's logit.
 
 @dataclass(frozen=True)
 class DynaConfig(RecursionConfig):
-    updates: int = 2000
+    min_epochs: ClassVar[int] = 1  # A round costs as much as several updates of another algorithm.
+
+    updates: int = 1500
     batch_size: int = 100
-    n_sup: int = 4
+    weight_decay: float = 0.2
+    n_sup: int = 2
     gamma: float = 0.95
     planning_steps: int = setting(100, "Simulated transitions in a round. 0 turns planning off.")
     buffer_size: int = setting(10_000, "Visited (state, action) pairs to plan from.", low=1)
@@ -91,7 +94,7 @@ class Dyna(PolicyAlgorithm):
         self.visited = VisitedPairs(config.buffer_size)
         self.policy_optimizer = Optimizer([*self.core.parameters(), *self.policy_head.parameters()], config)
         self.critic_optimizer = Optimizer(
-            self.critic.parameters(), replace(config, learning_rate=config.q_learning_rate)
+            self.critic.parameters(), replace(config, learning_rate=config.q_learning_rate, weight_decay=0)
         )
         self.lookahead = 0
 
@@ -116,18 +119,17 @@ class Dyna(PolicyAlgorithm):
         self.visited.add(batch)
         recalled = self._recall()
         mixed = [batch, *islice(recalled, 1)]
-        weights = torch.tensor(
-            [config.real_weight, config.simulated_weight][: len(mixed)], device=self.device
-        )
+        weights = torch.tensor([config.real_weight, config.simulated_weight], device=self.device)[
+            : len(mixed)
+        ]
 
         losses, supported = zip(*map(self._imitate, mixed), strict=True)
         scalars["loss"] = weights @ torch.stack(losses)
         self.policy_optimizer.step(scalars["loss"])
         if config.recipe == "q":
+            real = self._td_errors(batch, supported[0])
             simulated = map(self._planning_errors, mixed[1:], supported[1:])
-            errors = torch.stack(
-                [mean_or_zero(e) for e in (self._td_errors(batch, supported[0]), *simulated)]
-            )
+            errors = torch.stack([mean_or_zero(rows) for rows in (real, *simulated)])
             self._improve_q(weights @ errors)
             scalars["td_error"] = errors[0]
             for pairs in recalled:

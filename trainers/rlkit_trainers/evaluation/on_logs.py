@@ -9,6 +9,7 @@ from rlkit_data import Dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Box
 from rlkit_trainers.algorithm import Algorithm, PolicyAlgorithm
+from rlkit_trainers.algorithms.imitation import likeness
 from rlkit_trainers.batches.history import with_history
 from rlkit_trainers.battle.analysis import analyze_algorithm
 from rlkit_trainers.distributed import find_device
@@ -33,6 +34,7 @@ def assess_run(
     try:
         with torch.no_grad():
             report = algorithm.report(with_history(dataset, algorithm.history))
+            report |= _without_history(algorithm, dataset, report)
             report |= _battle_breakdown(algorithm, dataset)
             report |= _importance_sampling(algorithm, dataset, gamma)
     except UnsuitableError as error:
@@ -50,6 +52,14 @@ def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -
     ):
         return {}
     return {"importance_sampling": estimate_value(Policy(algorithm), dataset, gamma)}
+
+
+def _without_history(algorithm: Algorithm, dataset: Dataset, report: dict[str, Any]) -> dict[str, float]:
+    """The accuracy of `act(states)` alone, for a policy that has a history."""
+    if not (isinstance(algorithm, PolicyAlgorithm) and algorithm.history and "accuracy" in report):
+        return {}
+    alone = likeness(algorithm.decide, algorithm.schema, dataset, algorithm.device)
+    return {"accuracy_without_history": alone["accuracy"]}
 
 
 def _battle_breakdown(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:

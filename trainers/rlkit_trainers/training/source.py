@@ -10,10 +10,10 @@ from rlkit_data import Dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm, Batch
 from rlkit_trainers.batches.history import forget
-from rlkit_trainers.config import PolicyConfig
+from rlkit_trainers.config import Config, PolicyConfig
 from rlkit_trainers.runs.run import Run
 
-MIN_EPOCHS, MAX_EPOCHS = 4, 300  # Bounds on the epochs that follow from the default of `Config.updates`.
+MAX_EPOCHS = 300  # A bound on the epochs that follow from the default of `Config.updates`.
 MAX_VALIDATIONS = 25  # A run of more epochs validates every few of them.
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class OfflineSource(TrainingSource):
         config, epoch = algorithm.config, len(self._batches)
         if epoch == 0:
             raise UnsuitableError("it has no step with a known outcome to learn from. Log longer episodes.")
-        self.total = updates or epoch * (config.epochs or _default_epochs(config.updates, epoch))
+        self.total = updates or epoch * (config.epochs or _default_epochs(config, epoch))
         self.validate_every = math.ceil(self.total / epoch / MAX_VALIDATIONS) * epoch
         self.objective, self.maximise = algorithm.objective, algorithm.maximise
         self._seed, self._dropout = seed, 0.0
@@ -111,13 +111,13 @@ class OfflineSource(TrainingSource):
         self._batches.load_state_dict(state)
 
 
-def _default_epochs(updates: int, epoch: int) -> int:
-    nearest = round(updates / epoch)
-    epochs = min(max(nearest, MIN_EPOCHS), MAX_EPOCHS)
+def _default_epochs(config: Config, epoch: int) -> int:
+    nearest = round(config.updates / epoch)
+    epochs = min(max(nearest, config.min_epochs), MAX_EPOCHS)
     if epochs != nearest:
         logger.warning(
             "Making %s updates in %s epochs, as the usual %s would be too %s for this dataset. "
             "Choose otherwise with --updates.",
-            *(epochs * epoch, epochs, updates, "few" if epochs > nearest else "many"),
+            *(epochs * epoch, epochs, config.updates, "few" if epochs > nearest else "many"),
         )
     return epochs
