@@ -39,7 +39,7 @@ class Config:
     """The fewest that follow from the default of `updates`."""
 
     epochs: int | None = setting(None, "Passes over the data. By default, enough for --updates.", low=1)
-    updates: int = setting(3000, "Updates to make. The default is rounded to 4 to 300 whole epochs.", low=1)
+    updates: int = setting(3000, "Updates to make. The default is rounded to whole epochs, up to 300.", low=1)
     batch_size: int = setting(128, "Rows in an update, on each process.", low=1)
     learning_rate: float = setting(1e-3, "AdamW's peak learning rate.")
     weight_decay: float = setting(0.0, "AdamW's decay of weight matrices.")
