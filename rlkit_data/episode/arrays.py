@@ -14,6 +14,7 @@ MAX_DICT_ENTRIES = 1_000_000
 MAX_LIST_VALUES = 2**30
 """Of one field given as lists. Lists can repeat one another, so a tiny file can claim any size."""
 
+_PLAIN_DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 _ARRAY_ONLY = (
     *("actions", "teacher_actions", "rewards", "terminations", "truncations", "dones"),
     *("action_masks", "action_known", "mask_exact"),
@@ -25,6 +26,8 @@ def as_steps(name: str, value: Any) -> dict[str, tuple[Any, bool]]:
 
     Steps are a numeric array where the values allow it, else they stay as given and are irregular.
     """
+    if _is_plain(value):
+        return {name if name.isidentifier() else next(iter(flatten({name: None}))): (value, True)}
     if step_count(value) and name == "states" and isinstance(value, list | tuple | np.ndarray):
         if isinstance(value[0], Mapping):
             _leaves(value[0])  # Refuses runaway nesting before we recurse into it.
@@ -48,7 +51,7 @@ def step_count(value: Any) -> int | None:
     """The length of the time axis; None for a value that has none, or a dict whose entries disagree."""
     if isinstance(value, list | tuple):
         return len(value)
-    if isinstance(value, Mapping):
+    if type(value) is not np.ndarray and isinstance(value, Mapping):
         counts = {step_count(leaf) for leaf in _leaves(value)}
         return counts.pop() if len(counts) == 1 else None
     shape = getattr(value, "shape", ())
@@ -57,6 +60,8 @@ def step_count(value: Any) -> int | None:
 
 def as_numeric(value: Any) -> np.ndarray | None:
     """A numeric array in this machine's byte order with exactly these values, or None if there is none."""
+    if _is_plain(value):
+        return value
     if hasattr(value, "detach"):  # a torch tensor, on any device
         value = value.detach().cpu().numpy()
     if isinstance(value, np.ndarray) and value.dtype == object:
@@ -72,7 +77,7 @@ def as_numeric(value: Any) -> np.ndarray | None:
 
 
 def is_regular(steps: Any) -> bool:
-    return isinstance(steps, np.ndarray) and as_numeric(steps) is steps
+    return _is_plain(steps) or (isinstance(steps, np.ndarray) and as_numeric(steps) is steps)
 
 
 def as_flags(name: str, steps: np.ndarray) -> np.ndarray:
@@ -114,6 +119,11 @@ def equal(first: Any, second: Any) -> bool:
     if any(isinstance(value, np.ndarray | list | tuple | deque) for value in (first, second)):
         return False
     return bool(first == second or (first != first and second != second))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it is already an array of steps. Most values are, and every episode asks this many times."""
+    return type(value) is np.ndarray and value.dtype in _PLAIN_DTYPES and value.size > 0 and value.ndim > 0
 
 
 def _transposed(steps: Any) -> Any:

@@ -11,6 +11,7 @@ from rlkit_data.errors import FormatError
 from rlkit_schemas import IRREGULAR, ActionSpace, Box, Discrete, FieldSpec, MultiDiscrete, Schema
 from rlkit_schemas.fields import flatten, nest, root
 from rlkit_schemas.schema import SchemaConflict
+from rlkit_schemas.spaces import union
 
 _ADVICE = "Give it a dataset of its own, or make it match."
 _SAME_ENTRIES = {"states": {"states", "source_next_states"}, "actions": set(ACTION_FIELDS)}
@@ -28,6 +29,8 @@ def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
     """
     if schema is not None and episode.schema is not None and episode.schema is not schema:
         episode = _with_features_of(episode, episode.schema, schema)
+    if schema is not None and _is_covered(episode, schema):
+        return episode, schema
     declared = schema or episode.schema
     flat = flatten(episode.fields)
     if declared is not None:
@@ -45,6 +48,28 @@ def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
 
 def spec_of(steps: Any) -> FieldSpec:
     return FieldSpec(steps.dtype.name, steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
+
+
+def _is_covered(episode: Episode, schema: Schema) -> bool:
+    """Whether plainly nothing needs a cast, and the schema no change: the case of most episodes."""
+    if episode.schema is not None or episode.fields.keys() != schema.fields.keys():
+        return False
+    for name, steps in episode.fields.items():
+        spec = schema.fields[name]
+        if (
+            not is_regular(steps)
+            or spec.irregular
+            or steps.dtype != spec.dtype
+            or steps.shape[1:] != spec.shape
+        ):
+            return False
+    final = episode.final_state
+    if final is not None and not (type(final) is np.ndarray and final.dtype == episode["states"].dtype):
+        return False
+    try:
+        return union(schema.action_space, action_space_of(episode)) == schema.action_space
+    except FormatError:
+        return False
 
 
 def _with_features_of(episode: Episode, own: Schema, schema: Schema) -> Episode:
@@ -131,7 +156,7 @@ def action_space_of(episode: Episode) -> ActionSpace:
     if "action_known" in episode:
         known = episode["action_known"]
         actions, advice = actions[known], advice[known | (advice != -1).reshape(len(known), -1).any(axis=1)]
-    actions = np.concatenate([actions, advice])
+    actions = actions if advice is actions else np.concatenate([actions, advice])
     if actions.dtype.kind not in "iub" or actions.ndim > 2:
         return Box(inferred=True)
     low, high = int(actions.min(initial=0)), actions.max(axis=0, initial=0).astype(np.int64)

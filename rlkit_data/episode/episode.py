@@ -70,7 +70,8 @@ class Episode(Mapping[str, Any]):
 
     @property
     def num_steps(self) -> int:
-        return len(next(iter(flatten(self.fields).values())))
+        first = next(iter(self.fields.values()), None)
+        return len(first if type(first) is np.ndarray else next(iter(flatten(self.fields).values())))
 
 
 def build_episode(

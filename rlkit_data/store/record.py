@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Record:
             "terminated": bool(episode["terminations"][-1]),
             "has_final_state": has_final,
         }
-        return cls(fields, final, _encoded("the metadata", dict(episode.metadata)), row, source)
+        return cls(fields, final, _encoded_metadata(episode.metadata), row, source)
 
     @classmethod
     def stored(cls, segment: Segment, number: int) -> "Record":
@@ -87,10 +87,30 @@ def _encoded(what: str, value: Any) -> bytes:
         ) from None
 
 
+def _encoded_metadata(metadata: Mapping[Any, Any]) -> bytes:
+    """The episodes of one file often have the same, which is worth encoding only once."""
+    if all(type(key) is str and type(value) in (str, int) for key, value in metadata.items()):
+        return _encoded_pairs(tuple(metadata.items()))
+    return _encoded("the metadata", dict(metadata))
+
+
+@lru_cache(maxsize=1)
+def _encoded_pairs(pairs: tuple[tuple[str, str | int], ...]) -> bytes:
+    return _encoded("the metadata", dict(pairs))
+
+
+@lru_cache(maxsize=1 << 14)
+def _heading(path: str, dtype: str, shape: tuple[int, ...]) -> bytes:
+    """An irregular field has no `dtype`."""
+    return json.dumps(
+        [path, np.dtype(dtype).name if dtype else "irregular", shape], separators=(",", ":")
+    ).encode()
+
+
 def _content_hash(fields: Mapping[str, np.ndarray | bytes], final_state: Mapping[str, np.ndarray]) -> str:
     hasher = xxhash.xxh3_128()
     for path, part in [*sorted(fields.items()), *sorted(final_state.items())]:
-        kind, shape = ("irregular", [len(part)]) if isinstance(part, bytes) else (part.dtype.name, part.shape)
-        hasher.update(json.dumps([path, kind, shape], separators=(",", ":")).encode())
+        kind, shape = ("", (len(part),)) if isinstance(part, bytes) else (part.dtype.str, part.shape)
+        hasher.update(_heading(path, kind, shape))
         hasher.update(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
     return hasher.hexdigest()

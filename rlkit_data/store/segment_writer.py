@@ -82,7 +82,8 @@ def write_segment(
             path: group.add(f"_final_{group.name_of(path)}", np.concatenate([f[path] for f in finals]))
             for path in (finals[0] if finals else ())
         }
-        metadata = irregular.encode([irregular.decode(record.metadata) for record in records], 2**62)
+        decoded = {data: irregular.decode(data) for data in {record.metadata for record in records}}
+        metadata = irregular.encode([decoded[record.metadata] for record in records], 2**62)
         index["metadata"] = group.add("_metadata", np.frombuffer(metadata, np.uint8))
     else:
         index |= {key: base.index[key] for key in ("final_states", "metadata")}

@@ -62,7 +62,10 @@ def flatten(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in fields.items():
         path = prefix + name.replace("%", "%25").replace("/", "%2F")
-        flat.update(flatten(value, f"{path}/") if isinstance(value, Mapping) else {path: value})
+        if type(value) is not np.ndarray and isinstance(value, Mapping):  # The first test is far quicker.
+            flat.update(flatten(value, f"{path}/"))
+        else:
+            flat[path] = value
     return flat
 
 
@@ -70,6 +73,9 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `flatten`."""
     fields: dict[str, Any] = {}
     for path, value in flat.items():
+        if path.isidentifier():
+            fields[path] = value
+            continue
         *parents, name = map(_unescape, path.split("/"))
         group = fields
         for parent in parents:

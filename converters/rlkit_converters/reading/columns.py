@@ -49,7 +49,7 @@ def is_unread(value: Any) -> bool:
 
 def each(function: Callable[[Any], Any], value: Any) -> Any:
     """`function` of a value, or of every leaf of a dict."""
-    if isinstance(value, Mapping):
+    if type(value) is not np.ndarray and isinstance(value, Mapping):
         return {key: each(function, member) for key, member in value.items()}
     return function(value)
 

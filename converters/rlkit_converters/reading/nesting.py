@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -89,12 +90,13 @@ def _slots(items: Sequence[Any], around: Log) -> Log | FormatError:
     count, width = len(items), len(items[0])
     while not _is_tuple(items[count - 1]):
         count -= 1
-    try:
-        columns = list(zip(*islice(items, count), strict=True))
-    except (TypeError, ValueError):
-        odd = next(n for n, item in enumerate(items) if not _is_tuple(item) or len(item) != width)
-        return FormatError(f"item {odd} is {describe(items[odd])}, not a tuple of {width}. Log all alike.")
-    return replace(around, values=_by_slot(columns))
+    used = items[:count]
+    if not all(issubclass(kind, list | tuple) for kind in set(map(type, used))) or set(map(len, used)) != {
+        width
+    }:
+        odd = next(n for n, item in enumerate(used) if not _is_tuple(item) or len(item) != width)
+        return FormatError(f"item {odd} is {describe(used[odd])}, not a tuple of {width}. Log all alike.")
+    return replace(around, values=_by_slot([list(map(itemgetter(slot), used)) for slot in range(width)]))
 
 
 def _by_slot(columns: Sequence[Any]) -> dict[str, Any]:

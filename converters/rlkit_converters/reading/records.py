@@ -46,14 +46,18 @@ def read_episode(
     """Like `read_record`, for formats that define their next states and follow Gymnasium's conventions."""
     *notes, episode = read_record(record, renames, metadata)
     assert isinstance(episode, Episode)
-    if Note(_UNCHAINED) in notes and _alike(episode["states"], following := episode["source_next_states"]):
+    if (
+        "source_next_states" in episode.fields
+        and Note(_UNCHAINED) in notes
+        and _alike(episode["states"], following := episode["source_next_states"])
+    ):
         notes.remove(Note(_UNCHAINED))
         episode = replace(episode, final_state=_last_row(following))
     for group in ("states", "infos"):
-        if "action_masks" not in episode and (masks := _masks_in(episode, group, space)) is not None:
+        if "action_masks" not in episode.fields and (masks := _masks_in(episode, group, space)) is not None:
             notes.append(Note(f"took 'action_masks' from the mask in '{group}'"))
             episode = replace(episode, fields={**episode, "action_masks": masks})
-    infos = episode.get("infos")
+    infos = episode.fields.get("infos")
     advice = infos.get("teacher_actions") if isinstance(infos, Mapping) else None
     if _alike(episode["actions"], advice) and "teacher_actions" not in find_keys(record, renames):
         notes.append(Note("took 'teacher_actions' from 'infos'"))
@@ -71,7 +75,7 @@ def _alike(ours: Any, other: Any) -> bool:
 
 def _masks_in(episode: Episode, group: str, space: ActionSpace | None) -> np.ndarray | None:
     """A table of zeros and ones, named like a mask, with a column for each action."""
-    members, actions = episode.get(group), episode["actions"]
+    members, actions = episode.fields.get(group), episode["actions"]
     if not isinstance(members, Mapping) or actions.ndim != 1 or actions.dtype.kind not in "iu":
         return None
     masks: Any = members.get(find_keys(members, {}).get("action_masks"))
@@ -171,7 +175,7 @@ def _final_state(values: dict[Any, Any], notes: list[str]) -> Any:
     except FormatError:
         return None
     if states.keys() != following.keys() or not all(
-        np.array_equal(states[path][0][1:], following[path][0][:-1], equal_nan=True) for path in states
+        _equal(states[path][0][1:], following[path][0][:-1]) for path in states
     ):
         notes.append(_UNCHAINED)
         return None
@@ -179,11 +183,18 @@ def _final_state(values: dict[Any, Any], notes: list[str]) -> Any:
     return _last_row(values.pop("next_states"))
 
 
+def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+    is_same = (
+        first.dtype == second.dtype and first.shape == second.shape and first.tobytes() == second.tobytes()
+    )
+    return is_same or np.array_equal(first, second, equal_nan=True)
+
+
 def _last_row(steps: Any) -> Any:
     return each(lambda rows: rows[-1] if len(rows) else None, steps)
 
 
 def _has_text_keys(value: Any) -> bool:
-    if not isinstance(value, Mapping) or step_count(value) is None:
+    if type(value) is np.ndarray or not isinstance(value, Mapping) or step_count(value) is None:
         return True
     return all(isinstance(key, str) and key and _has_text_keys(item) for key, item in value.items())

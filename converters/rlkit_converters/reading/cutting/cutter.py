@@ -200,6 +200,6 @@ def _is_in_memory(value: Any) -> bool:
 def _without_stand_in(log: Log) -> Log:
     """Where `has_next` is false, the next state only stands in for one that was not logged."""
     has_next = log.values.get("has_next")
-    if "next_states" not in log.keys or not isinstance(has_next, np.ndarray) or log.is_episode:
+    if not isinstance(has_next, np.ndarray) or "next_states" not in log.keys or log.is_episode:
         return log
     return log.without("has_next", *([] if has_next[-1].all() else [log.keys["next_states"]]))

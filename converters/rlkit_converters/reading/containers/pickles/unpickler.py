@@ -8,6 +8,7 @@ is a stand-in too, which only keeps the attributes of its instances and refuses 
 import collections
 import contextlib
 import datetime
+import gc
 import io
 import math
 import pickle
@@ -20,6 +21,8 @@ import numpy as np
 from rlkit_converters.reading.containers.pickles import objects, tensors
 
 _make_scalar: Any = np.float64(0).__reduce__()[0]
+_fill: Any = np.ndarray.__setstate__
+_BYTE = np.dtype(np.uint8)
 
 
 class Loading:
@@ -34,7 +37,13 @@ class Loading:
         self.trusted, self.made_objects, self.kept_objects = trusted, False, False
 
     def load(self, stream: IO[bytes], persistent_load: Callable[[Any], Any] | None = None) -> Any:
-        return _Unpickler(stream, self, persistent_load).load()
+        was_collecting = gc.isenabled()
+        gc.disable()  # It would walk all that has been loaded again and again, and find no garbage.
+        try:
+            return _Unpickler(stream, self, persistent_load).load()
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class _Unpickler(pickle.Unpickler):
@@ -101,18 +110,20 @@ class _DType:
 
 
 class _Array(np.ndarray):
+    __slots__ = ()
+
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        version, shape, dtype, fortran, data = state
+        version, shape, stand_in, fortran, data = state
+        dtype = stand_in.dtype
         if self.size or self.base is not None:
             raise pickle.UnpicklingError("an array is filled twice")
-        cell = 1 if dtype.dtype.hasobject else dtype.dtype.itemsize
-        if len(data) != math.prod(shape) * cell:
+        if len(data) != math.prod(shape) * (1 if dtype.hasobject else dtype.itemsize):
             raise pickle.UnpicklingError("an array's data does not fill its shape")
-        super().__setstate__((version, shape, dtype.dtype, fortran, data))
+        _fill(self, (version, shape, dtype, fortran, data))
 
 
 def _array(*_: Any) -> _Array:
-    return _Array(0, np.uint8)
+    return _Array(0, _BYTE)
 
 
 def _scalar(dtype: _DType, data: Any) -> Any:

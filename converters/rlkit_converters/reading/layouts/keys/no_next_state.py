@@ -1,6 +1,8 @@
 """A next state of None, which says that the episode terminated and gives no final state."""
 
 from dataclasses import replace
+from itertools import repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ def read(log: Log) -> list[Log] | None:
     following = log.column("next_states") if "next_states" in log.keys else None
     if not isinstance(following, list | tuple) or not isinstance(log.column("states"), list | tuple):
         return None
-    absent = np.array([cell is None for cell in following], bool)
+    absent = np.fromiter(map(is_, following, repeat(None)), bool, len(following))
     if not absent[: -1 if log.is_episode else None].any():
         return None
     terminations = log.flags.get(
