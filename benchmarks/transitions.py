@@ -30,9 +30,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=1_000_000)
     options = parser.parse_args()
     work = options.work / "transitions"
-    table(
-        "states", "file", "converting", "times a bare load", "peak memory; bare", "for a quarter of the file"
-    )
+    table("states", "file", "converting", "times a bare load", "peak memory; bare", "for a quarter")
     for name, (length, as_state) in KINDS.items():
         measured = []
         for count in (options.count // 4, options.count):

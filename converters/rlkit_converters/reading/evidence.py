@@ -13,7 +13,8 @@ from rlkit_data.errors import FormatError
 WIDEST_VECTOR = 64
 """A state with more entries is taken for a picture, whose entries say nothing one by one."""
 
-_SMOOTH = 0.35  # An entry's mean change in a step, as a share of its mean distance between any two rows.
+_SMOOTH = 0.5  # An entry's mean change in a step, as a share of its mean distance between any two rows.
+_SHORTEST_JUMP = 0.1  # On the same scale.
 
 Measure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From two blocks of rows [n, entries] to a value for each pair."""
@@ -62,11 +63,10 @@ def strides(log: Log) -> np.ndarray | None:
 
     Only entries that change little along time count. None if there are none.
     """
-    first = next(blocks(log.length, row_bytes(log.states), 4 * BLOCK_BYTES), slice(0))
-    if (sample := matrix(rows_of(log.states, first))) is None or len(sample) < 8:
+    if (sample := _first_states(log)) is None or len(sample) < 8:
         return None
     change = changes(sample[1:], sample[:-1]).mean(axis=0)
-    spread = changes(sample, np.random.default_rng(0).permutation(sample)).mean(axis=0)
+    spread = _spread(sample)
     if not (smooth := change < _SMOOTH * spread).any():
         return None
     scale = spread[smooth] if len(spread) <= WIDEST_VECTOR else spread[smooth].mean()
@@ -74,15 +74,23 @@ def strides(log: Log) -> np.ndarray | None:
     return None if moves is None else moves[: log.length]
 
 
-def jumps_after(moves: np.ndarray | None, rows: np.ndarray) -> bool | None:
-    """Whether the `strides` from these rows are mostly far longer than the others; None if unknown."""
-    if (
-        moves is None
-        or not len(rows)
-        or not len(others := np.delete(moves[:-1], rows[rows < len(moves) - 1]))
-    ):
+def resets_after(log: Log, rows: np.ndarray) -> bool | None:
+    """Whether the states start anew after these rows, or go on. None if they do not show it.
+
+    A reset is a far longer stride than usual, or takes states that lie far apart to nearly the same one.
+    """
+    rows, sample = rows[rows < log.length - 1], _first_states(log)
+    if sample is None or not len(rows):
         return None
-    return bool(np.median(moves[rows]) > max(2 * np.quantile(others, 0.9), 0.1))
+    seen = rows[rows < len(sample) - 1]
+    if len(seen) > 2 and _spread(sample[seen + 1]).sum() < _spread(sample[seen]).sum() / 3:
+        return True
+    if (moves := strides(log)) is None or not len(others := np.delete(moves[:-1], rows)):
+        return None
+    stride = np.median(moves[rows])
+    if stride > max(2 * np.quantile(others, 0.9), _SHORTEST_JUMP):
+        return True
+    return False if stride <= max(1.5 * np.median(others), _SHORTEST_JUMP) else None
 
 
 def blank_rows(column: Any, zeros: bool = True) -> np.ndarray:
@@ -101,6 +109,18 @@ def changes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """|first - second| by entry, and 0 where that is not finite."""
     with np.errstate(all="ignore"):
         return np.nan_to_num(np.abs(first.astype(np.result_type(first, np.float32)) - second), posinf=0)
+
+
+def _first_states(log: Log) -> np.ndarray | None:
+    return matrix(
+        rows_of(log.states, next(blocks(log.length, row_bytes(log.states), 4 * BLOCK_BYTES), slice(0)))
+    )
+
+
+def _spread(states: np.ndarray) -> np.ndarray:
+    """By entry, the mean distance between two of them."""
+    shuffled = np.random.default_rng(0).permutation(states)
+    return changes(shuffled, np.roll(shuffled, 1, axis=0)).mean(axis=0)
 
 
 def _blank(rows: Any, zeros: bool) -> np.ndarray:

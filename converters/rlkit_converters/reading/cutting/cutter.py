@@ -19,7 +19,7 @@ from rlkit_converters.reading.columns import (
 )
 from rlkit_converters.reading.cutting.ends import LAST_ROW, find_ends, marked, marks_of, numbered
 from rlkit_converters.reading.cutting.grouping import gathered
-from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.evidence import log_breaks, resets_after
 from rlkit_converters.reading.log import Log
 from rlkit_converters.reading.names import ALIASES, MARKERS, actions_key
 from rlkit_converters.reading.records import NO_STEPS
@@ -83,7 +83,7 @@ def _by_ids(log: Log, numbers: np.ndarray, ids: list[Any]) -> Iterator[Piece]:
     for name, values in gathered(columns, numbers, ids):
         part = replace(log, values=values, metadata={**log.metadata, "episode": name}, is_episode=True)
         part = _in_order(replace(part, marks=None))
-        is_reset = marked(part)[:-1].any() and jumps_after(strides(part), np.flatnonzero(marked(part)[:-1]))
+        is_reset = len(early := np.flatnonzero(marked(part)[:-1])) and resets_after(part, early)
         for piece in _by_ends(replace(part, marks=marks_of(part) if is_reset else {})):
             piece.name = name
             if piece.reason == LAST_ROW:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlkit_converters.reading.cutting.ends import marked
-from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.evidence import log_breaks, resets_after
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "auto-reset", "final states"
@@ -17,7 +17,12 @@ def read(log: Log) -> list[Log] | None:
     if NAME not in log.choices:
         if len(rows) < 2 or (unequal := log_breaks(log)) is None or unequal[rows].any():
             return None
-        if not jumps_after(strides(log), rows):
+        if (is_reset := resets_after(log, rows)) is None:
+            log.doubt(
+                "at each end its next state is the following row's state, and was kept as the final state. "
+                f"Pass --layout steps to confirm it, or --layout {NAME} if the environment had already reset."
+            )
+        if not is_reset:
             return None
     log.note("kept no final states, as the next state at each end is the first of the following episode")
     return [log.assigned(has_next=~ends)]

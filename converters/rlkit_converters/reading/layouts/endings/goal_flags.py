@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlkit_converters.reading.cutting.ends import before
-from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.evidence import log_breaks, resets_after
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "goal-flags", "rows"
@@ -25,7 +25,7 @@ def read(log: Log) -> list[Log] | None:
     ends = np.zeros(log.length, bool)
     if not log.flags.get("truncations", ends).any():  # Then a run may last until the episode ends.
         lasts = np.flatnonzero(goal & ~before(goal))
-        ends[lasts] = _resets_after(log, lasts[lasts < log.length - 1])
+        ends[lasts] = _is_over_after(log, lasts[lasts < log.length - 1])
     others = (log.keys[flag] for flag in ("terminations", "dones") if flag in log.flags)
     log = log.without(*others).assigned(terminations=ends, at_goal=goal)
     return [replace(log, sources={**log.sources, "terminations": source})]
@@ -39,15 +39,21 @@ def _has_sign(log: Log, goal: np.ndarray) -> bool:
     if (
         log.is_episode
         and not has_time_outs
-        and (goal[goal.argmax() :].all() or not _resets_after(log, np.flatnonzero(goal[:-1] & ~goal[1:])))
+        and (goal[goal.argmax() :].all() or not _is_over_after(log, np.flatnonzero(goal[:-1] & ~goal[1:])))
     ):
         return False  # It is one episode anyway.
     if (unequal := log_breaks(log)) is not None:
-        return bool(2 * unequal[inside].sum() < len(inside)) and not jumps_after(strides(log), inside)
-    return jumps_after(strides(log), inside) is False
+        return bool(2 * unequal[inside].sum() < len(inside)) and not resets_after(log, inside)
+    is_reset = resets_after(log, inside)
+    if is_reset is None and has_time_outs and 2 * len(inside) > goal.sum():
+        log.doubt(
+            "its terminations come in runs of rows, and each was taken to end an episode. Pass --layout "
+            f"steps to confirm it, or --layout {NAME} if they only mark a goal."
+        )
+    return is_reset is False
 
 
-def _resets_after(log: Log, rows: np.ndarray) -> bool:
+def _is_over_after(log: Log, rows: np.ndarray) -> bool:
     if (unequal := log_breaks(log)) is not None:
         return bool(unequal[rows].all())
-    return not len(rows) or bool(jumps_after(strides(log), rows))
+    return not len(rows) or bool(resets_after(log, rows))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlkit_converters.reading.cutting.ends import marked, numbered
-from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.evidence import log_breaks, resets_after, strides
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "one-episode", "rows"
@@ -31,7 +31,7 @@ def read(log: Log) -> list[Log] | None:
     if ends[early[0] :].all() and early[0] > 0:  # The flag stays set once the task is solved.
         return [replace(log, marks={})]
     is_few = np.count_nonzero(np.diff(early, prepend=-2) > 1) <= _MOST_STRAY_FLAGS
-    if not is_few or jumps_after(strides(log), early) is not False:
+    if not is_few or strides(log) is None or resets_after(log, early):
         return None
     log.doubt(
         f"it was kept as one episode, as its states go on through an end flag before the last row. {_FLAGS}"

@@ -17,9 +17,10 @@ def read(log: Log) -> list[Log] | None:
         goes_on = as_flags(log.source(name), values)
     else:
         goes_on = log.flags[name]
-        if 2 * goes_on.sum() <= log.length or log.length < 4 or (unequal := log_breaks(log)) is None:
+        if goes_on[:-1].sum() < 3 or (unequal := log_breaks(log)) is None:
             return None
-        if 2 * unequal[goes_on].sum() > goes_on.sum() or not unequal[:-1][~goes_on[:-1]].all():
+        at_ones, at_zeros = unequal[:-1][goes_on[:-1]], unequal[:-1][~goes_on[:-1]]
+        if at_ones.mean() > 0.5 or at_zeros.sum() < 0.9 * len(at_zeros):
             return None
     source = log.source(name)
     log.note(f"read '{source}' as true while the episode goes on, and false where it terminates")

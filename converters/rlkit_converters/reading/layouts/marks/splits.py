@@ -59,9 +59,9 @@ def _by_counter(log: Log) -> Log | None:
     if (steps := log.scalars("step")) is None or steps.dtype.kind == "b":
         return None
     strides = np.diff(steps.astype(float), prepend=-np.inf)
-    starts = strides < 0
+    starts = strides < 0 if log.is_table else strides <= 0
     is_counter = np.isin(steps[starts], (0, 1)).all() and (strides[1:][~starts[1:]] == 1).all()
-    if not starts.any() or not (log.is_table or (is_counter and not marked(log).any())):
+    if not (strides < 0).any() or not (log.is_table or (is_counter and not marked(log).any())):
         return None
     marks = {**marks_of(log), f"'{log.source('step')}' starts again": before(starts)}
     return replace(log, marks=marks, is_episode=False)

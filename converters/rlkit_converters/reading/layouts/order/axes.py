@@ -62,13 +62,18 @@ def _by_content(log: Log, states: tuple[int, ...], actions: tuple[int, ...]) -> 
             f"read its arrays as [episode, step, ...], but which axis is time does not show. Pass {_FLAGS}."
         )
         return log.likely_axes
-    if len(states) < 3:
-        return None
-    found = _by_structure(log, states, actions) if states[0] == actions[0] else None
-    found = found or (_by_motion(log) if states[0] == actions[0] else ENVS)
-    if found == EPISODES and actions[1] >= _FEWEST_STEPS and not any(outcomes):
+    is_long = actions[1] >= _FEWEST_STEPS
+    if len(states) == 2:  # Either a vector and several choices, or a number for each step of each episode.
+        samples = (
+            [_sample(column) for column in (log.states, log.actions)] if is_long and not any(outcomes) else []
+        )
+        found, is_odd = None, bool(samples) and all(s is not None and s.dtype.kind in "iu" for s in samples)
+    else:
+        found = ENVS if states[0] > actions[0] else _by_structure(log, states, actions) or _by_motion(log)
+        is_odd = not any(outcomes) and (is_long or len(states) == 3)  # A picture's channels are no agents.
+    if found == EPISODES and is_long and not any(outcomes):
         return found
-    if found == EPISODES or (not any(outcomes) and states[1] == actions[1]):
+    if is_odd or (found == EPISODES and is_long):
         log.doubt(
             f"read its arrays as {actions[0]:,} steps, each with {actions[1]:,} parts, as of several agents. "
             f"Pass --layout steps to confirm it, {_FLAGS}."

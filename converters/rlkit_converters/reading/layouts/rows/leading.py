@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from rlkit_converters.reading.columns import shape_of
+from rlkit_converters.reading.columns import rows_of, shape_of
 from rlkit_converters.reading.cutting.ends import before, edges, marks_of
-from rlkit_converters.reading.evidence import blank_rows, is_blank, jumps_after, strides
+from rlkit_converters.reading.evidence import blank_rows, is_blank, matrix, resets_after
 from rlkit_converters.reading.layouts.rows.alignment import BUT_FIRST, are_blank, as_steps, has_spare_rows
 from rlkit_converters.reading.log import Log
 
@@ -46,7 +46,7 @@ def _has_sign(log: Log) -> bool:
     is_zero = not are_blank(log, "actions", firsts, zeros=False) and not are_blank(
         log, "rewards", firsts, zeros=False
     )
-    if is_zero and _is_one_number(log) and len(firsts) < 8 and not (has_flag and "dones" in log.flags):
+    if is_zero and _is_one_choice(log) and len(firsts) < 8 and not (has_flag and "dones" in log.flags):
         log.doubt(
             "its first row has action 0 and reward 0, so each row was taken to lead into its state. "
             f"Pass --layout {NAME} to confirm it, or --layout steps if that is an ordinary step."
@@ -62,11 +62,18 @@ def _blank_starts(log: Log) -> np.ndarray:
     if starts[0]:
         starts &= np.all([blank_rows(column) for column in columns], axis=0)
     else:
-        starts = np.all([blank_rows(column) for column in columns], axis=0) & (not _is_one_number(log))
-        starts &= bool(starts[1:].any() and jumps_after(strides(log), np.flatnonzero(starts[1:])))
+        starts = np.all([blank_rows(column) for column in columns], axis=0)
+        # Zeros are also an ordinary choice, or a pause.
+        is_chance = _is_one_choice(log) or (starts & before(starts)).any()
+        starts &= (
+            not is_chance and starts[1:].any() and resets_after(log, np.flatnonzero(starts[1:])) is not False
+        )
     starts[0] = False
     return starts
 
 
-def _is_one_number(log: Log) -> bool:
-    return math.prod(shape_of(log.actions)[1:]) == 1
+def _is_one_choice(log: Log) -> bool:
+    if math.prod(shape_of(log.actions)[1:]) > 1:
+        return False
+    actions = matrix(rows_of(log.actions, slice(1, 100)))
+    return actions is None or not (actions % 1).any()

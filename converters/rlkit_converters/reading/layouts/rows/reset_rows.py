@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlkit_converters.reading.cutting.ends import marked, marks_of
-from rlkit_converters.reading.evidence import jumps_after, log_breaks, strides
+from rlkit_converters.reading.evidence import log_breaks, resets_after
 from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, as_steps
 from rlkit_converters.reading.log import Log
 
@@ -35,12 +35,8 @@ def _has_sign(log: Log) -> bool:
         return False
     if unequal is not None and unequal[ends].any():
         return False
-    moves = strides(log)
-    if (
-        moves is None
-        or not jumps_after(moves, ends + 1)
-        or np.median(moves[ends + 1]) < 2 * np.median(moves[ends])
-    ):
+    is_telling = unequal is not None and len(ends) > 2 and rewards[ends + 2].all()
+    if not (is_telling or (resets_after(log, ends + 1) and not resets_after(log, ends))):
         return False
     if unequal is None and (len(ends) < 3 or not rewards[ends + 2].all()):
         log.doubt(
