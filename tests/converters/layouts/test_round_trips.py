@@ -313,6 +313,7 @@ def torchrl(episodes, rng):
     return {"observation": columns["obs"], "action": columns["action"], **never, "next": after}, kept
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("name", "container"), [(name, container) for name, (_, held, _) in LAYOUTS.items() for container in held]
 )
