@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.converters.layouts.test_round_trips import even, stacked, with_spare_row
-from tests.converters.layouts.walks import Walk, assert_read, read, rows, save, walks, without
+from tests.converters.layouts.walks import Walk, assert_read, rows, save, walks, without
 from tests.converters.played import converted, refusal
 from tests.episodes import dump
 
@@ -115,7 +115,7 @@ def test_action_0_and_reward_0_are_an_ordinary_first_step(tmp_path):
     columns = without(rows([walk]), "next_obs")
     assert_read(save(tmp_path, "npz", columns), [walk.without_final()])
     path = save(tmp_path, "h5", columns | {"discount": np.ones(9)})
-    assert "--layout leading" in read(path)[1][0]
+    assert_read(path, [walk.without_final()], doubt="--layout leading")
     assert_read(path, [walk.without_final()], layout="steps")
 
 
@@ -134,6 +134,19 @@ def test_a_setting_named_like_a_position_makes_no_ring(tmp_path):
         save(tmp_path, "pkl", without(rows(EPISODES[:1]), "next_obs") | {"position": 3, "size": 5}), [walk]
     )
     assert_read(save(tmp_path, "npz", rows(EPISODES[:1]) | {"index": 3}), EPISODES[:1])
+    (walk,) = walks(0, [4], discrete=True)
+    walk.actions[-1] = 0
+    assert_read(save(tmp_path, "h5", rows([walk]) | {"size": 3, "count": 2}), [walk])
+
+
+def test_a_field_named_length_makes_no_axis_of_episodes(tmp_path):
+    columns = {
+        "obs": np.ones((9, 3, 4, 4)),
+        "action": np.ones((9, 3)),
+        "reward": np.ones(9),
+        "length": np.full(9, 2),
+    }
+    assert converted(save(tmp_path, "pkl", columns)).episodes["length"].to_list() == [9]
 
 
 def test_a_walk_that_ends_at_the_origin_has_no_padding(tmp_path):

@@ -7,6 +7,8 @@ from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "other names", None
 
+_PLAIN = {"step-dicts", "episodes"}  # Any other layout is a buffer's, whose ends may be unmarked.
+
 
 def read(log: Log) -> list[Log] | None:
     free = (key for key in log.values if isinstance(key, str) and key not in log.options.renames)
@@ -15,7 +17,7 @@ def read(log: Log) -> list[Log] | None:
         return None
     is_chained, ends = 2 * unequal.sum() < log.length, marked(log)
     shows_ends = (unequal & ~ends).any() or (log.is_episode and (ends[:-1].any() or numbered(log)))
-    if is_chained and (shows_ends or log.layouts):
+    if is_chained and (shows_ends or not set(log.layouts) <= _PLAIN):
         return [log.renamed({key: "next_states"})]
     log.note(f"kept '{key}' as a field; if it holds the next states, --map {key}=next_states says so")
     return None

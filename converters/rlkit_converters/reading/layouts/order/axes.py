@@ -43,15 +43,18 @@ def axes_of(log: Log) -> str | None:
 
 def _by_content(log: Log, states: tuple[int, ...], actions: tuple[int, ...]) -> str | None:
     outcomes = [shape_of(log.get(name)) for name in ("rewards", *END_FLAGS) if name in log.keys]
+    has_two = any(shape[:2] == actions[:2] for shape in outcomes)
     if "n_envs" in log.values or (actions[1] == 1 and "pos" in log.values and len(states) > 2):
         return ENVS
-    if shape_of(log.get("lengths"))[:1] == actions[:1] and (len(states) > 2 or actions[:2] in outcomes):
+    if shape_of(log.get("lengths"))[:1] == actions[:1] and (
+        has_two or (len(states) > 2 and not any(outcomes))
+    ):
         return EPISODES
     if _is_ragged(log.actions):
         return EPISODES if _is_ragged(log.states) else None
     if actions[1] == 1:
         return None
-    if any(shape[:2] == actions[:2] for shape in outcomes):
+    if has_two:
         if found := _by_structure(log, states, actions) or _by_motion(log):
             return found
         if not log.likely_axes:

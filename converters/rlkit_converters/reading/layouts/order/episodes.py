@@ -49,7 +49,7 @@ def _lengths(log: Log) -> tuple[Any, list[int] | None]:
         key = log.keys["lengths"]
     elif key and shape_of(log.values[key])[1:] in ((longest,), (longest, 1)):
         valid = as_numeric(loaded(log.values[key]))
-        if valid is None or (np.diff((valid != 0).astype(int), axis=1) > 0).any():
+        if valid is None or valid.all() or (np.diff((valid != 0).astype(int), axis=1) > 0).any():
             return None, None
         lengths = np.count_nonzero(valid.reshape(len(valid), -1), axis=1)
     else:

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from rlkit_converters.reading.evidence import blank_rows, is_blank, log_breaks
 from rlkit_converters.reading.log import Log
+from rlkit_data.episode.arrays import step_count
 
 NAME, QUESTION = "ring", None
 
 _POSITIONS = (
     *("pos", "position", "ptr", "pointer", "_ptr", "_pos", "idx", "index", "_index", "next_idx", "_next_idx"),
-    *("cursor", "write", "top", "_top", "mem_cntr", "counter", "memory_counter", "count"),
+    *("cursor", "write", "top", "_top", "mem_cntr", "counter", "memory_counter"),
 )
 _SIZES = ("size", "_size", "crt_size", "current_size", "real_size", "n_entries", "count")
 
@@ -29,7 +30,8 @@ def read(log: Log) -> list[Log] | None:
         if used and used < length and not is_full and (is_claimed or _is_unused(log, used)):
             log.note(f"left out the unused rows of a buffer of {length:,}")
             return [in_order(log, 0, used, 0)]
-    if not length or not position or not (position := position % length):
+    is_count = position is not None and position > length  # Of all rows ever written.
+    if not length or not position or (is_count and not log.is_object) or not (position := position % length):
         return None
     # A value of that name may as well be a setting, such as where the agent starts.
     if not (is_full or size == length):
@@ -48,7 +50,8 @@ def in_order(log: Log, start: int, size: int, position: int) -> Log:
 
 
 def _is_unused(log: Log, start: int) -> bool:
-    tail = log.spans((start, log.length))
-    return is_blank(log.actions, start) and bool(
-        blank_rows(tail.actions).all() and blank_rows(tail.states)[1:].all()
-    )
+    """With a state more than actions, the one at `start` is a final state."""
+    if not is_blank(log.actions, start):
+        return False
+    tail, spare = log.spans((start, log.length)), (step_count(log.states) or 0) - log.length
+    return bool(blank_rows(tail.actions).all() and blank_rows(tail.states)[spare:].all())

@@ -1,12 +1,11 @@
 """Rows that lead into their state, as in DreamerV2 and ExORL: step t is (s[t], a[t + 1], r[t + 1])."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from rlkit_converters.reading.columns import rows_of, shape_of
+from rlkit_converters.reading.columns import rows_of
 from rlkit_converters.reading.cutting.ends import before, edges, marks_of
 from rlkit_converters.reading.evidence import blank_rows, is_blank, matrix, resets_after
 from rlkit_converters.reading.layouts.rows.alignment import BUT_FIRST, are_blank, as_steps, has_spare_rows
@@ -29,29 +28,26 @@ def read(log: Log) -> list[Log] | None:
 
 def _has_sign(log: Log) -> bool:
     """A first row of NaN; or of zeros, together with `is_first` or `discount`."""
-    if not has_spare_rows(log) or "stepid" in log.values or log.attributes.get("is_chunk"):
+    if not has_spare_rows(log) or log.length < 2 or "stepid" in log.values or log.attributes.get("is_chunk"):
         return False
     has_flag = log.source("episode_starts").lower() == "is_first" and "episode_starts" in log.flags
-    is_named = has_flag or log.column("discount") is not None
-    rewards = log.column("rewards")
-    if not (
-        is_named
-        or is_blank(log.actions, 0, zeros=False)
-        or (rewards is not None and is_blank(rewards, 0, zeros=False))
-    ):
+    columns = [column for column in (log.actions, log.column("rewards")) if column is not None]
+    has_gap = any(is_blank(column, 0, zeros=False) for column in columns)
+    discounts = log.scalars("discount")
+    if not (has_flag or has_gap or (discounts is not None and 0 < discounts[0] <= 1)):
         return False
     firsts = np.flatnonzero(log.flags["episode_starts"]) if has_flag else edges(log)[0]
     if not (are_blank(log, "actions", firsts) and are_blank(log, "rewards", firsts)):
         return False
-    is_zero = not are_blank(log, "actions", firsts, zeros=False) and not are_blank(
-        log, "rewards", firsts, zeros=False
+    if has_gap or len(firsts) >= 8 or (has_flag and "dones" in log.flags) or not _may_choose_zero(log):
+        return True
+    is_likely = has_flag or not log.flags  # Who logs a discount in place of flags also logs the reset.
+    taken = "each row was taken to lead into its state" if is_likely else "was taken for a step"
+    log.doubt(
+        f"its first row has action 0 and reward 0, and {taken}. Pass --layout steps if it is an ordinary "
+        f"step, or --layout {NAME} if it only holds the first state."
     )
-    if is_zero and _is_one_choice(log) and len(firsts) < 8 and not (has_flag and "dones" in log.flags):
-        log.doubt(
-            "its first row has action 0 and reward 0, so each row was taken to lead into its state. "
-            f"Pass --layout {NAME} to confirm it, or --layout steps if that is an ordinary step."
-        )
-    return True
+    return is_likely
 
 
 def _blank_starts(log: Log) -> np.ndarray:
@@ -64,7 +60,7 @@ def _blank_starts(log: Log) -> np.ndarray:
     else:
         starts = np.all([blank_rows(column) for column in columns], axis=0)
         # Zeros are also an ordinary choice, or a pause.
-        is_chance = _is_one_choice(log) or (starts & before(starts)).any()
+        is_chance = _may_choose_zero(log) or (starts & before(starts)).any()
         starts &= (
             not is_chance and starts[1:].any() and resets_after(log, np.flatnonzero(starts[1:])) is not False
         )
@@ -72,8 +68,9 @@ def _blank_starts(log: Log) -> np.ndarray:
     return starts
 
 
-def _is_one_choice(log: Log) -> bool:
-    if math.prod(shape_of(log.actions)[1:]) > 1:
-        return False
+def _may_choose_zero(log: Log) -> bool:
+    """Whether an action of zeros is an ordinary one: the actions are whole numbers, and not one-hot."""
     actions = matrix(rows_of(log.actions, slice(1, 100)))
-    return actions is None or not (actions % 1).any()
+    if actions is None or (actions % 1).any():
+        return actions is None
+    return actions.shape[1] == 1 or not (actions.sum(axis=1) == 1).all()
