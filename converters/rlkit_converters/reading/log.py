@@ -115,7 +115,7 @@ class Log:
     def check_list(self, what: str, column: Any) -> None:
         """A list can repeat one large item, so a small file can claim any size."""
         if isinstance(column, list | tuple):
-            self.budget.check_total(f"the list of {what}", size_of(column))
+            self.budget.check_total(f"the list of values in {what}", size_of(column))
 
     def get(self, name: str) -> Any:
         return self.values[self.keys[name]] if name in self.keys else None

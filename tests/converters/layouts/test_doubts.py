@@ -123,9 +123,8 @@ def test_many_episodes_of_one_step_are_no_goal_flags(tmp_path):
     episodes = walks(1, [1, 1, 2, 1, 1, 1, 3, 1, 1, 2, 1, 1], terminated=True)
     episodes[6] = episodes[6].truncated()
     assert_read(save(tmp_path, "h5", rows(episodes)), episodes)
-    assert_read(
-        save(tmp_path, "npz", without(rows(episodes), "next_obs")), [w.without_final() for w in episodes]
-    )
+    path = save(tmp_path, "npz", without(rows(episodes), "next_obs"))
+    assert_read(path, [walk.without_final() for walk in episodes], doubt="--layout goal-flags")
 
 
 def test_a_setting_named_like_a_position_makes_no_ring(tmp_path):
