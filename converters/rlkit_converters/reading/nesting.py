@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -27,7 +27,11 @@ _SAMPLE = 64
 def find_logs(content: Any, around: Log, depth: int = 0) -> Iterator[Log | FormatError]:
     """`around` is the log, without values, that those found will be like. An error stands for one log."""
     items = _as_list(content)
-    if items is not None and depth < _DEEPEST_WRAPPING and (found := _in_list(items, around, depth)):
+    if (
+        items is not None
+        and depth < _DEEPEST_WRAPPING
+        and (found := _in_list(items, around, depth)) is not None
+    ):
         yield from found
     elif not isinstance(content, Mapping):
         yield FormatError(f"it holds {describe(content)}, not a dict of states and actions, or transitions.")
@@ -60,28 +64,29 @@ def is_step(item: Any, around: Log) -> bool:
     return _is_tuple(item) and any(map(_is_single, item))
 
 
-def _in_list(items: Sequence[Any], around: Log, depth: int) -> Iterator[Log | FormatError] | None:
+def _in_list(items: Sequence[Any], around: Log, depth: int) -> list[Log | FormatError] | None:
+    """None if the items are no logs, and make none together."""
     if not items:
-        return iter(())
-    if _is_tuple(first := items[0]) and not any(isinstance(cell, Mapping) for cell in first[1:2]):
-        if is_step(first, around) or _are_chained(items):
-            return iter([_slots(items, around)])
-    elif not isinstance(first, Mapping) and _is_tuple(items) and len(set(map(step_count, items))) == 1:
-        return iter([replace(around, values=_by_slot(items))]) if _are_columns(items) else None
+        return []
+    first = items[0]
+    if _is_tuple(first) and (is_step(first, around) or _are_chained(items)):
+        return [_slots(items, around)]
     if all(isinstance(item, Mapping) for item in items):
         if _are_steps(items, around):
             keys = dict.fromkeys(key for step in items for key in step)
             columns = {key: [step.get(key) for step in items] for key in keys}
-            return iter([replace(around, values=columns, is_episode=True, layouts=("step-dicts",))])
+            return [replace(around, values=columns, is_episode=True, layouts=("step-dicts",))]
         if all("eps_id" in item and item.keys() == first.keys() for item in items):  # RLlib's batches
             columns = {key: joined([item[key] for item in items]) for key in first if step_count(first[key])}
-            return iter([replace(around, values=columns, layouts=("batches",))])
-    elif is_step(first, around) and not isinstance(first, Mapping):
-        return iter([_slots(items, around)])
-    if _are_columns(items):
-        return iter([replace(around, values=_by_slot(items))])
-    if any(isinstance(item, Mapping) for item in items) or _holds_logs(first, around, depth + 1):
-        return (log for item in items for log in find_logs(item, around, depth + 1))
+            return [replace(around, values=columns, layouts=("batches",))]
+    elif _are_columns(items):
+        return [replace(around, values=_by_slot(items))]
+    if (
+        any(isinstance(item, Mapping) for item in items)
+        or _are_tuples(first)
+        or _holds_logs(first, around, depth + 1)
+    ):
+        return [log for item in items for log in find_logs(item, around, depth + 1)]
     return None
 
 
@@ -91,9 +96,8 @@ def _slots(items: Sequence[Any], around: Log) -> Log | FormatError:
     while not _is_tuple(items[count - 1]):
         count -= 1
     used = items[:count]
-    if not all(issubclass(kind, list | tuple) for kind in set(map(type, used))) or set(map(len, used)) != {
-        width
-    }:
+    are_tuples = all(issubclass(kind, list | tuple) for kind in set(map(type, used)))
+    if not are_tuples or set(map(len, used)) != {width}:
         odd = next(n for n, item in enumerate(used) if not _is_tuple(item) or len(item) != width)
         return FormatError(f"item {odd} is {describe(used[odd])}, not a tuple of {width}. Log all alike.")
     return replace(around, values=_by_slot([list(map(itemgetter(slot), used)) for slot in range(width)]))
@@ -111,7 +115,7 @@ def _as_list(content: Any) -> Sequence[Any] | None:
     return content if isinstance(content, list | tuple) else None
 
 
-def _is_tuple(item: Any) -> bool:
+def _is_tuple(item: Any) -> TypeGuard[Sequence[Any]]:
     return isinstance(item, list | tuple) and len(item) in _SLOTS
 
 
@@ -126,11 +130,17 @@ def _are_columns(items: Sequence[Any]) -> bool:
     return None not in counts and len({shape_of(column) for column in items}) > 1
 
 
+def _are_tuples(value: Any) -> bool:
+    """Whether it is a list of transitions, each with a number or a flag among its slots."""
+    first = next(iter(value), None) if isinstance(value, list | tuple | deque) else None
+    return _is_tuple(first) and len(first) > 2 and any(map(_is_single, first))
+
+
 def _are_chained(items: Sequence[Any]) -> bool:
-    """Whether one slot of each tuple is mostly the first of the next, as with parallel environments."""
+    """Whether one slot of each tuple is mostly the first of the next."""
     sample = [item for item in items[:_SAMPLE] if _is_tuple(item) and len(item) == len(items[0])]
     states, *others = zip(*sample, strict=True)
-    return isinstance(states[0], np.ndarray) and any(_chain(states, column) for column in others)
+    return any(_chain(states, column) for column in others)
 
 
 def _chain(states: Sequence[Any], following: Sequence[Any]) -> bool:
@@ -173,13 +183,8 @@ def _holds_logs(value: Any, around: Log, depth: int) -> bool:
     if isinstance(value, Mapping):
         members = islice(value.values(), _SAMPLE)
         return is_log(value, around) or any(_holds_logs(member, around, depth + 1) for member in members)
-    if not (isinstance(value, list | tuple | deque) or getattr(value, "dtype", None) == "O"):
-        return False
-    if not shape_of(value) and not isinstance(value, deque):
-        return False
-    first: Any = next(iter(value), None)
-    if _is_tuple(first := first.tolist() if getattr(first, "dtype", None) == "O" else first):
-        is_mixed = len({type(cell) for cell in first}) > 1 or len({shape_of(cell) for cell in first}) > 1
-        if len(first) > 3 and is_mixed and not any(isinstance(cell, str) for cell in first[:3]):
-            return True
-    return any(_holds_logs(item, around, depth + 1) for item in islice(value, 2))
+    items = _as_list(list(islice(value, _SAMPLE)) if isinstance(value, deque) else value)
+    if items and _are_tuples(items) and len(items[0]) > 3:  # A log of losses is such a list too.
+        state, *others = map(shape_of, items[0])
+        return (math.prod(state) > 1 and state in others) or _are_chained(items)
+    return any(_holds_logs(item, around, depth + 1) for item in (items or ())[:2])

@@ -113,7 +113,7 @@ HOLDERS = {
     "an array of objects": lambda tuples: np.array(tuples, object),
     "an unused end": lambda tuples: [*tuples, None, None],
     "a list for each episode": lambda _: [steps("sarnd", [walk]) for walk in EPISODES],
-    "a checkpoint": lambda tuples: {"memory": tuples, "epsilon": 0.1},
+    "a checkpoint": lambda tuples: {"memory": tuples, "losses": [(n, 0.5 / n, 2.5, -n) for n in (1, 2, 3)]},
     "columns": lambda tuples: tuple(map(np.array, zip(*tuples, strict=True))),
     "step dicts": lambda tuples: [
         dict(zip(("s", "a", "r", "s_", "done"), step, strict=True)) for step in tuples
