@@ -45,7 +45,8 @@ def sniff(path: Path) -> bool:
 
 
 def resembles(path: Path) -> bool:
-    return path.name.lower().endswith(SUFFIXES) or bool(_first_record(path))
+    is_list = path.suffix.lower() == ".json" and first_line(path).startswith("[")  # Reading says what to do.
+    return path.name.lower().endswith(SUFFIXES) or is_list or bool(_first_record(path))
 
 
 def read(path: Path, options: ReadOptions) -> Items:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlkit_converters.reading import layouts
 from rlkit_converters.reading.containers.pickles.files import load_objects, looks_like_pickle
-from rlkit_converters.reading.containers.pickles.objects import opened, refuse_unbuilt
+from rlkit_converters.reading.containers.pickles.objects import Unbuilt, opened, refuse_unbuilt
 from rlkit_converters.reading.containers.pickles.plain import Simplifier
 from rlkit_converters.reading.containers.pickles.unpickler import Loading
 from rlkit_converters.reading.exports import checked, reading_mark, restore
@@ -45,6 +45,8 @@ def read(path: Path, options: ReadOptions) -> Items:
         for content in load_objects(path, loading):
             if loading.kept_objects:
                 content = opened(content, partial(is_log, around=around))
+                if isinstance(content, Unbuilt) and not isinstance(content, tuple):
+                    refuse_unbuilt(content)
             if loading.made_objects:
                 content = simplifier.plain(content)
             if is_step(content, around):

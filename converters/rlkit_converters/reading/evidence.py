@@ -155,14 +155,14 @@ def _along(later: Any, earlier: Any, measure: Measure) -> np.ndarray | None:
 
 
 def _differ(states: np.ndarray, following: np.ndarray) -> np.ndarray:
-    """In the coarser of their two precisions. A next state that is missing is no evidence."""
+    """In the coarser of their two precisions. What is missing of a next state is no evidence."""
     if states.dtype.kind == following.dtype.kind == "f" and states.dtype != following.dtype:
         dtype = min(states.dtype, following.dtype, key=lambda dtype: dtype.itemsize)
         with np.errstate(over="ignore"):
             states, following = states.astype(dtype), following.astype(dtype)
     differ = np.asarray((states != following).any(axis=1))
     a, b = states[differ], following[differ]
-    differ[differ] = ((a != b) & ((a == a) | (b == b))).any(axis=1) & (b == b).any(axis=1)
+    differ[differ] = ((a != b) & (b == b)).any(axis=1)
     return differ
 
 

@@ -179,6 +179,12 @@ def test_next_states_in_another_precision_do_not_break(tmp_path):
     assert converted(save(tmp_path, "h5", columns | rounded)).episodes["length"].to_list() == [9, 12, 10, 11]
 
 
+def test_an_empty_cell_of_a_next_state_is_named_and_makes_no_break(tmp_path):
+    path = tmp_path / "f.csv"
+    path.write_text("obs_0,obs_1,action,next_obs_0,next_obs_1\n0.5,1,0,,2\n1.5,2,1,2.5,3\n2.5,3,0,3.5,4\n")
+    assert "line 2 has no value for 'next_obs_0'" in refusal(path)
+
+
 def test_the_rounds_of_a_bandit(tmp_path):
     path = tmp_path / "men.csv"
     path.write_text(

@@ -160,6 +160,13 @@ def test_batches_of_rllib(tmp_path, pack):
     assert_read(rllib_json(tmp_path / "agents.json", rllib_columns(agents=2), pack, of_agents), EPISODES)
 
 
+def test_batches_keep_their_order_whatever_t_says(tmp_path):
+    columns = rllib_columns()
+    columns |= {"t": np.full_like(columns["t"], -1), "eps_id": np.zeros_like(columns["t"])}
+    path = rllib_json(tmp_path / "f.json", columns, wrap=lambda batch: {"seq_lens": [4, 5], **batch})
+    assert_read(path, EPISODES)
+
+
 def test_packed_cells_of_rllib_in_parquet(tmp_path):
     columns = rllib_columns()
     pl.DataFrame(

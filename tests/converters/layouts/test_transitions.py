@@ -172,6 +172,9 @@ def test_slots_that_the_values_cannot_tell_are_named_by_map(tmp_path, order, slo
 def test_a_tuple_of_another_length_is_named(tmp_path):
     tuples = steps("sarnd")
     tuples[3] = tuples[3][:4]
+    assert "(state, info)" in refusal(
+        dump(tmp_path / "g.pkl", [((TUPLES[0][0], {}), *TUPLES[0][1:]), *TUPLES[1:]])
+    )
     assert "item 3 is a tuple of 4, not a tuple of 5" in refusal(dump(tmp_path / "f.pkl", tuples))
 
 
@@ -257,3 +260,10 @@ def test_a_buffer_that_holds_itself(tmp_path, elsewhere):
         return memory
 
     assert_read(elsewhere(tmp_path / "f.pkl", circular), EPISODES)
+
+
+def test_a_file_from_joblib_is_named(tmp_path):
+    import joblib
+
+    joblib.dump(rows(EPISODES), tmp_path / "f.pkl")
+    assert "from joblib.dump" in refusal(tmp_path / "f.pkl")

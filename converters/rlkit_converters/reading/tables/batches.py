@@ -11,7 +11,7 @@ from rlkit_converters.reading.containers.tables.cells import Block, Cells
 from rlkit_converters.reading.limits import Budget
 from rlkit_converters.reading.records import Items
 from rlkit_converters.reading.tables.steps import read_steps
-from rlkit_data.converter import ReadOptions
+from rlkit_data.converter import Note, ReadOptions
 from rlkit_data.episode.arrays import step_count
 from rlkit_data.errors import FormatError
 from rlkit_schemas.fields import flatten
@@ -25,13 +25,20 @@ def is_batch(record: Mapping[str, Any]) -> bool:
 
 
 def read_batches(path: Path, records: Records, options: ReadOptions, budget: Budget) -> Items:
+    is_even: dict[str, bool] = {}  # The memory of a recurrent network has a row for each sequence.
+    for batch in (batch for _, _, record in records() for batch in _by_policy(record)):
+        count = step_count(batch.get("eps_id"))
+        for name, column in batch.items():
+            is_even[name] = is_even.get(name, True) and (not count or step_count(column) in (None, count))
+    names = [name for name in is_even if is_even[name]]
+
     def blocks() -> Iterator[Block]:
         for line, _, record in records():
             for batch in _by_policy(record):
-                yield _block(batch, line, options, budget)
+                yield _block({name: batch[name] for name in names if name in batch}, line, options, budget)
 
-    names = {name: None for _, _, record in records() for batch in _by_policy(record) for name in batch}
-    return read_steps(path, list(names), blocks, options, budget, layout="batches")
+    yield from read_steps(path, names, blocks, options, budget, from_batches=True)
+    yield from (Note(f"left out '{name}', which has no row for each step") for name in is_even.keys() - names)
 
 
 def _by_policy(record: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -42,7 +42,7 @@ def read_steps(
     budget: Budget,
     from_text: bool = True,
     problems: Mapping[str, str] | None = None,
-    layout: str | None = None,
+    from_batches: bool = False,
 ) -> Items:
     """
     Args:
@@ -50,12 +50,12 @@ def read_steps(
         blocks: reads the table from its start.
         from_text: numbers have no dtype of their own, and the places of a block are lines, not rows.
         problems: for columns that could not be read as numbers, why.
-        layout: in which the rows were found, if it is worth a name.
+        from_batches: the rows are RLlib's, and in order whatever its `t` says.
     """
     unit = "line" if from_text else "row"
     if (first := next(blocks(), None)) is None:
         raise FormatError(NO_STEPS)
-    plan = make_plan(names, options.renames, lambda name: _counts(first, name))
+    plan = make_plan(names, options.renames, lambda name: not from_batches and _counts(first, name))
     numeric = {column for role in NUMERIC for column in plan.columns.get(role, ())}
     for column, problem in (problems or {}).items():
         if column in numeric or [column] == plan.columns.get("step"):
@@ -77,7 +77,7 @@ def read_steps(
                 replace(options, renames={}),
                 budget,
                 sources={name: some(columns, 3) for name, columns in plan.columns.items()},
-                layouts=(layout,) if layout else (),
+                layouts=("batches",) if from_batches else (),
                 is_table=True,
                 finish=partial(as_episode, arrangement),
             )

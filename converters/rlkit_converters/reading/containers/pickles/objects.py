@@ -71,6 +71,10 @@ class _NamedTuple(Unbuilt, tuple[Any, ...]):
 
 
 def stand_in(name: str, trusted: bool) -> type:
+    if name.startswith("joblib."):  # Its arrays follow their instances as raw bytes.
+        raise FormatError(
+            "it is from joblib.dump, and no plain pickle. Load it, and save it with pickle.dump."
+        )
     described = {"name": name, "is_trusted": trusted, "__slots__": ()}
     return _Class(
         "Instance", (Instance,), {**described, "as_tuple": type("NamedTuple", (_NamedTuple,), described)}

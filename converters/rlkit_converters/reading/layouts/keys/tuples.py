@@ -76,6 +76,11 @@ def _next_slot(slots: dict[str, Any], log: Log) -> str:
         if ORDERS[order] < len(slots):
             return list(slots)[ORDERS[order]]
     states, shares = slots[first], {}
+    if matrix(states) is None and len(slots) > 3:
+        raise FormatError(
+            "the first slot of its tuples is not numbers in one shape, as when the (state, info) of a reset "
+            f"is logged whole. Log only the state. If that is in another slot: {_BY_HAND.lower()}."
+        )
     for slot in others:
         if (unequal := breaks(states, no_next_state.filled(slots[slot], states))) is not None:
             shares[slot] = 1 - unequal.sum() / max(len(unequal) - 1, 1)
