@@ -15,7 +15,7 @@ from rlkit_data import convert, load_dataset
 from rlkit_schemas import Discrete
 from tests.conversion.test_rejection import Calls
 from tests.converters.layouts.test_round_trips import as_streams, with_spare_row
-from tests.converters.layouts.walks import Walk, assert_read, rows, walks
+from tests.converters.layouts.walks import Walk, assert_read, rows, save, walks
 from tests.converters.played import converted, refusal
 
 EPISODES = walks(3, [7, 5, 9, 6, 8, 11], discrete=True)
@@ -92,6 +92,22 @@ def test_buffers_of_tianshou(tmp_path, suffix):
     assert_read(saved(data.VectorReplayBuffer(200, len(STREAMS)), STREAMS), KEPT)
     halves = [walks(seed, [9, 6, 8], discrete=True) for seed in (3, 3)]
     assert_read(saved(data.VectorReplayBuffer(20, 2), list(map(rows, halves))), 2 * newest(halves[0], 10))
+
+
+@pytest.mark.parametrize("container", ["pkl", "h5"])
+def test_an_old_buffer_of_tianshou_has_its_time_outs_in_the_info(tmp_path, container):
+    columns = rows(EPISODES)
+    meta = {
+        "obs": columns["obs"],
+        "act": columns["action"],
+        "rew": columns["reward"],
+        "obs_next": columns["next_obs"],
+    }
+    meta |= {
+        "done": columns["terminated"] | columns["truncated"],
+        "info": {"TimeLimit.truncated": columns["truncated"]},
+    }
+    assert_read(save(tmp_path, container, {"_meta": meta, "_index": 0, "_size": 46}), EPISODES)
 
 
 def test_a_rollout_of_torchrl(tmp_path):
