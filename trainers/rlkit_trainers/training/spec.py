@@ -130,7 +130,7 @@ def settle(
     check_code(network, None)
     if network is not None and not kind.takes_network:
         raise SettingError(
-            f"{kind.name} takes no network of your own, as it needs more than one output for each action. "
+            f"{kind.name} is built around its own model, so it takes no network of yours. "
             "Give it to bc, discrete-sac, reinforce, or one of d3rlpy's algorithms other than dt."
         )
     if earlier is None:
