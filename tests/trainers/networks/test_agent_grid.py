@@ -16,6 +16,7 @@ def test_path_features_follow_the_way_round_a_wall():
     assert surroundings(cells, np.array([[3, 1]]), moves, 1)[0, :, 1, 1, 0].tolist() == [15, 21, 17, 11]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="older versions cannot record the loop")
 @pytest.mark.parametrize(("kinds", "crowding"), [(3, 0.1), (2, 0.4), (0, 0.3)])
 def test_the_features_in_tensors_are_those_of_the_search(kinds, crowding, rng):
     moves, border = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]]), ((0, 0), (1, 1), (1, 1))
