@@ -6,10 +6,8 @@ Whatever is finished under --work is kept, so a run that was cut short goes on.
 """
 
 import argparse
-import json
 import statistics
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -19,7 +17,7 @@ import numpy as np
 import torch
 
 from benchmarks.bridge import own_buffer
-from benchmarks.reporting import row, table
+from benchmarks.reporting import kept, row, table
 from rlkit_data import load_dataset
 from rlkit_trainers import Run, collect, evaluate, fit, teach
 from rlkit_trainers.play.episodes import play_episodes
@@ -38,13 +36,6 @@ if (options.teacher is None) != (options.replay is None):
     parser.error("give both --teacher and --replay, or neither")
 torch.set_num_threads(1)
 work = options.work
-
-
-def kept(name: str, measure: Callable[[], float]) -> float:
-    file = work / f"{name}.json"
-    if not file.exists():
-        file.write_text(json.dumps(measure()))
-    return json.loads(file.read_text())
 
 
 def played(policy: Run | str) -> float:
@@ -99,7 +90,10 @@ else:
 for name, policy in {"random": "random", "medium": teacher.medium, "expert": teacher}.items():
     if not (logs[name] / "revisions").exists():
         collect(logs[name], env=ENV, policy=policy, episodes=LOGGED, workers=1)
-floor, ceiling = kept("random", partial(played, "random")), kept("teacher", partial(played, teacher))
+floor, ceiling = (
+    kept(work / "random", partial(played, "random")),
+    kept(work / "teacher", partial(played, teacher)),
+)
 
 
 def scores(returns: list[float]) -> str:
@@ -117,7 +111,9 @@ for name, log in logs.items():
     for algorithm in algorithms:
         runs = {seed: f"{name}-{algorithm.removeprefix('d3rlpy:')}-{seed}" for seed in options.seeds}
         cells.append(
-            scores([kept(run, partial(trained, algorithm, log, seed, run)) for seed, run in runs.items()])
+            scores(
+                [kept(work / run, partial(trained, algorithm, log, seed, run)) for seed, run in runs.items()]
+            )
         )
     dataset = load_dataset(log)
     row(name, f"{dataset.num_steps:,}", scores([dataset.episodes["return"].mean()]), *cells)
@@ -129,5 +125,7 @@ for by_us, title in {False: "on its own buffer", True: "on `to_d3rlpy()`"}.items
     runs = {seed: f"fed-{'ours' if by_us else 'own'}-{seed}" for seed in options.seeds}
     row(
         title,
-        scores([kept(run, partial(fed, by_us, logs["replay"], seed, model)) for seed, run in runs.items()]),
+        scores(
+            [kept(work / run, partial(fed, by_us, logs["replay"], seed, model)) for seed, run in runs.items()]
+        ),
     )

@@ -105,6 +105,10 @@ class Algorithm(nn.Module, ABC):
         """Whether to stop early, given the latest result of `assess`."""
         return False
 
+    def doubts(self, dataset: Dataset) -> list[str]:
+        """Signs that the best weights are unsound, given the training episodes. `fit` warns of each."""
+        return []
+
     def illustrate(self, dataset: Dataset, folder: Path) -> None:
         """Draw pictures of the best weights at work on the validation episodes into the run folder."""
 

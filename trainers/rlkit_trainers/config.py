@@ -51,7 +51,7 @@ class Config:
     def __post_init__(self) -> None:
         for name, rule in self.rules().items():
             value = getattr(self, name)
-            if rule["choices"]:
+            if rule["choices"] and value is not None:
                 check_choice(name, value, rule["choices"])
             if isinstance(value, int | float):
                 check_range(name, value, rule["low"], rule["high"])
@@ -75,6 +75,15 @@ class Config:
             raise SettingError(f"There is no setting {unknown[0]!r}. Choose from {', '.join(names)}.")
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
         return cls(**values)  # JSON has turned any tuples into lists.
+
+    @classmethod
+    def as_stored(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's settings. One that predates a setting gets here what it was trained with."""
+        return dict(stored)
+
+    def starting_from(self, stored: Mapping[str, Any]) -> Self:
+        """These settings, for a run that starts from the weights of one with the settings `stored`."""
+        return self
 
     def used(self, online: bool) -> dict[str, Any]:
         """The settings as a run stores them."""

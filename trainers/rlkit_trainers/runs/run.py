@@ -96,7 +96,7 @@ class Run(ModelFolder):
                 f"{kind.name!r}. Pass the class that trained it as algorithm=."
             )
         self.check_has_code(kind, self._network)
-        config = kind.config_class.from_settings(self.description["config"])
+        config = kind.config_class.from_settings(kind.config_class.as_stored(self.description["config"]))
         config = replace(config, make_network=self._network) if self._network else config
         with torch.random.fork_rng(devices=[]):  # Building networks draws from the caller's generator.
             algorithm = kind(config, Schema.from_json(self.description["schema"]))

@@ -75,7 +75,8 @@ def fit(
         try:
             train, valid = spec.split()
             earlier = run if resuming else None if init is None else Run(init)
-            learner = build(spec.algorithm, spec.config, spec.schema(earlier)).to(where)
+            config = spec.config.starting_from(earlier.description["config"]) if earlier else spec.config
+            learner = build(spec.algorithm, config, spec.schema(earlier)).to(where)
             train, valid = (with_history(part, learner.history) for part in (train, valid))
             source = OfflineSource(learner, train, valid, spec.seed, spec.updates)
             training = Training(learner, source, spec.seed, run)

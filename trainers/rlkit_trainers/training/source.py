@@ -75,6 +75,7 @@ class OfflineSource(TrainingSource):
         self, algorithm: Algorithm, train: Dataset, valid: Dataset, seed: int, updates: int | None
     ) -> None:
         self._algorithm, self._valid, self._batches = algorithm, valid, algorithm.batches(train, seed)
+        self._train = train
         config, epoch = algorithm.config, len(self._batches)
         if epoch == 0:
             raise UnsuitableError("it has no step with a known outcome to learn from. Log longer episodes.")
@@ -103,6 +104,8 @@ class OfflineSource(TrainingSource):
 
     def conclude(self, run: Run) -> None:
         self._algorithm.eval().illustrate(self._valid, run.path)
+        for doubt in self._algorithm.doubts(self._train):
+            logger.warning("%s", doubt)
 
     def state_dict(self) -> dict[str, Any]:
         return self._batches.state_dict()

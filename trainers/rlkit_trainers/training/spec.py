@@ -64,18 +64,7 @@ class RunSpec:
         """
         if earlier is not None:
             return replace(self.dataset.schema, hints=inherit_hints(earlier, self.config))
-        return choose_hints(self._with_state_range(), self.config)
-
-    def _with_state_range(self) -> Schema:
-        schema, states = self.dataset.schema, self.dataset.schema.fields.get("states")
-        if states is None or states.shape not in ((), (1,)) or not states.dtype.startswith(("int", "uint")):
-            return schema
-        tokens = np.concatenate([np.unique(batch["states"]) for batch in scan(self.dataset, ["states"])])
-        finals = [e.final_state for e in self.dataset[:MAX_TOKENS] if e.final_state is not None]
-        tokens = np.append(tokens, np.array(finals, tokens.dtype))
-        low, high = int(tokens.min()), int(tokens.max()) + 1
-        hints = {"state_range": [low, high], **schema.hints}
-        return schema if high - low > MAX_TOKENS else replace(schema, hints=hints)
+        return choose_hints(with_state_range(self.dataset), self.config)
 
     def provenance(self) -> dict[str, Any]:
         dataset = self.dataset
@@ -141,9 +130,8 @@ def settle(
     check_same(earlier, "command", "teach" if "env" in stored else "train", "teach" if online else "train")
     check_same(earlier, "seed", stored["seed"], stored["seed"] if seed is None else seed)
     check_same(earlier, "number of processes", stored["processes"], distributed.count())
-    before, config = (
-        kind.config_class.from_settings(stored["config"] | more, online) for more in ({}, settings)
-    )
+    kept = kind.config_class.as_stored(stored["config"])
+    before, config = (kind.config_class.from_settings(kept | more, online) for more in ({}, settings))
     for name in settings.keys() - EXTENSIBLE:
         check_same(earlier, name, getattr(before, name), getattr(config, name))
     return replace(config, make_network=network), stored["seed"]
@@ -167,6 +155,19 @@ def choose_hints(schema: Schema, config: Config) -> Schema:
     if "states" not in schema.fields:
         hints.setdefault("entry_encoders", True)
     return choose_history(replace(schema, hints=hints), config)
+
+
+def with_state_range(dataset: Dataset) -> Schema:
+    """The dataset's schema. If its states are single integers, the hint `state_range` makes them tokens."""
+    schema, states = dataset.schema, dataset.schema.fields.get("states")
+    if states is None or states.shape not in ((), (1,)) or not states.dtype.startswith(("int", "uint")):
+        return schema
+    tokens = np.concatenate([np.unique(batch["states"]) for batch in scan(dataset, ["states"])])
+    finals = [e.final_state for e in dataset[:MAX_TOKENS] if e.final_state is not None]
+    tokens = np.append(tokens, np.array(finals, tokens.dtype))
+    low, high = int(tokens.min()), int(tokens.max()) + 1
+    hints = {"state_range": [low, high], **schema.hints}
+    return schema if high - low > MAX_TOKENS else replace(schema, hints=hints)
 
 
 def choose_history(schema: Schema, config: Config) -> Schema:

@@ -6,6 +6,7 @@ from rlkit_trainers.algorithms.d3rlpy.cloning import Cloning
 from rlkit_trainers.algorithms.d3rlpy.critics import CriticLearner
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
 from rlkit_trainers.algorithms.d3rlpy.settings import Variants, config_for
+from rlkit_trainers.algorithms.d3rlpy.td3_bc import TD3BC
 from rlkit_trainers.algorithms.d3rlpy.transformer import Transformer
 
 _TABLE: dict[str, tuple[str, type[Learner], Variants]] = {
@@ -25,7 +26,7 @@ _TABLE: dict[str, tuple[str, type[Learner], Variants]] = {
     ),
     "iql": ("implicit Q-learning", CriticLearner, Variants(None, algos.IQLConfig)),
     "sac": ("soft actor-critic", CriticLearner, Variants(algos.DiscreteSACConfig, algos.SACConfig)),
-    "td3+bc": ("TD3 with behavior cloning", CriticLearner, Variants(None, algos.TD3PlusBCConfig)),
+    "td3+bc": ("TD3 with behavior cloning", TD3BC, Variants(None, algos.TD3PlusBCConfig)),
 }
 
 ALGORITHMS: dict[str, type[Learner]] = {

@@ -17,8 +17,7 @@ from rlkit_trainers.networks.actions import DiscreteActions
 
 @dataclass(frozen=True)
 class CloningConfig(LearnerConfig, ThinningConfig):
-    updates: int = 2000
-    learning_rate: float = 2e-3
+    """Cloning has no settings of its own."""
 
 
 class Cloning(Learner):

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from d3rlpy import TorchMiniBatch
 from torch import nn
@@ -14,25 +15,24 @@ from rlkit_data import Dataset
 from rlkit_schemas import Schema
 from rlkit_trainers.algorithm import Batch, Batches, States
 from rlkit_trainers.algorithms.d3rlpy.learner import Learner
+from rlkit_trainers.algorithms.d3rlpy.runaway import runaway
 from rlkit_trainers.algorithms.d3rlpy.settings import LearnerConfig
-from rlkit_trainers.batches.sampling import distinct_steps, every_step, scan
+from rlkit_trainers.batches.sampling import distinct_steps, every_step, sample, scan
 from rlkit_trainers.config import setting
 from rlkit_trainers.networks.actions import DiscreteActions, mask_logits
 
 FIELDS = ("states", "actions", "rewards", "terminations", "next_states", "next_action_masks", "action_known")
-REWARD_SCALES = {"discrete": 1.0, "continuous": 0.2}  # A short run reaches small Q-values sooner.
 
 
 @dataclass(frozen=True)
 class CriticConfig(LearnerConfig):
-    updates: int = 2000
-    learning_rate: float = 5e-3
-    hidden: int = 64
-    reward_scale: float | None = setting(
+    layer_norm: bool = setting(None, "Normalise the layers of an actor's critics, which curbs their guesses.")
+    reward_measure: str = setting(
         None,
-        "Rewards are scaled to this root mean square.  [default: 1 if discrete, 0.2 if continuous]",
-        low=1e-6,
+        "What rewards are divided by: their root mean square, the span of the logged returns, or nothing.",
+        choices=("rms", "returns", "none"),
     )
+    reward_scale: float = setting(None, "What rewards are then multiplied by.", low=1e-6)
 
 
 class CriticLearner(Learner):
@@ -46,9 +46,9 @@ class CriticLearner(Learner):
 
     def prepare(self, dataset: Dataset) -> None:
         super().prepare(dataset)
-        scale = self.config.reward_scale or REWARD_SCALES[self.kind]
-        squares = sum((batch["rewards"].astype(float) ** 2).sum() for batch in scan(dataset, ["rewards"]))
-        self.reward_unit.fill_((math.sqrt(squares / dataset.num_steps) or 1) / scale)
+        self.reward_unit.fill_(
+            (_measure(dataset, self.config.reward_measure) or 1) / self.config.reward_scale
+        )
 
     def batches(self, dataset: Dataset, seed: int) -> Batches:
         return every_step(dataset, FIELDS, self.config.batch_size, seed, self.device)
@@ -93,6 +93,24 @@ class CriticLearner(Learner):
         values = torch.cat([self._values(batch["states"], batch.get("action_masks")) for batch in batches])
         return metrics | {"mean_value": values.mean().item()}
 
+    def doubts(self, dataset: Dataset) -> list[str]:
+        batches = sample(dataset, ["states", "action_masks"], self.device)
+        values = torch.cat([self._values(batch["states"], batch.get("action_masks")) for batch in batches])
+        doubt = runaway(values.cpu().numpy(), dataset, self.d3rlpy_config, self._entropy_bonus())
+        return [doubt] if doubt else []
+
+    def _entropy_bonus(self) -> float:
+        """The most that a soft backup adds to a reward, in the log's units."""
+        config = self.d3rlpy_config
+        if not hasattr(config, "initial_temperature") or not getattr(config, "soft_q_backup", True):
+            return 0
+        temperature = max(
+            next(self.networks["log_temp"].parameters()).exp().item(), config.initial_temperature
+        )
+        count = self.actions.count
+        entropy = math.log(count) if self.kind == "discrete" else count * math.log(2)
+        return temperature * entropy * self.reward_unit.item()
+
     def _values(self, states: States, action_masks: torch.Tensor | None) -> torch.Tensor:
         packed = self.layout.pack(states)
         if isinstance(self.actions, DiscreteActions):
@@ -132,3 +150,10 @@ class CriticLearner(Learner):
                     for critic in self.networks[name].children():
                         hooks.enter_context(critic.register_forward_hook(rule_out))
             yield
+
+
+def _measure(dataset: Dataset, measure: str) -> float:
+    if measure == "rms":
+        squares = sum((batch["rewards"].astype(float) ** 2).sum() for batch in scan(dataset, ["rewards"]))
+        return math.sqrt(squares / dataset.num_steps)
+    return float(np.ptp(dataset.episodes["return"].to_numpy())) if measure == "returns" else 1

@@ -22,21 +22,24 @@ from rlkit_trainers.optimizer import Optimizer
 class Encoders(EncoderFactory):
     """From packed states to `hidden` features: d3rlpy's layers for a vector, and ours for a grid."""
 
-    def __init__(self, layout: StateLayout, schema: Schema, hidden: int) -> None:
+    def __init__(
+        self, layout: StateLayout, schema: Schema, hidden: int, layers: int, layer_norm: bool = False
+    ) -> None:
         self.layout, self.hidden = layout, hidden
+        self._layers = VectorEncoderFactory([hidden] * layers, use_layer_norm=layer_norm)
         self._grid_encoder = partial(make_encoder, layout, schema, hidden, hidden)
 
     def create(self, observation_shape: Any) -> Any:
         if self.layout.has_image:
             return nn.Sequential(self._grid_encoder(), nn.GELU())
-        layers = VectorEncoderFactory([self.hidden] * 2).create(observation_shape)
+        layers = self._layers.create(observation_shape)
         return nn.Sequential(Apply(self.layout.normalise), layers)
 
     def create_with_action(
         self, observation_shape: Any, action_size: int, discrete_action: bool = False
     ) -> Any:
         grid = self.layout.has_image
-        layers = VectorEncoderFactory([self.hidden] * 2).create_with_action(
+        layers = self._layers.create_with_action(
             (self.hidden,) if grid else observation_shape, action_size, discrete_action
         )
         return _WithAction(self.create(observation_shape) if grid else Apply(self.layout.normalise), layers)

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -50,8 +51,11 @@ class Learner(PolicyAlgorithm):
             )
         if stray := settings.for_the_other(config, self.variants, variant):
             raise SettingError(f"{self.name} has no setting {stray[0]!r} for {kind} actions. Leave it out.")
+        self.config = config = settings.complete(config, self.variants, variant)
+        encoders = partial(Encoders, self.layout, schema, config.hidden, config.layers)
         factories = {
-            "encoder_factory": Encoders(self.layout, schema, config.hidden),
+            "encoder_factory": encoders(),
+            "critic_encoder_factory": encoders(layer_norm=getattr(config, "layer_norm", False)),
             "optim_factory": Optimizers(config),
         }
         parts = {

@@ -28,9 +28,7 @@ TARGET_QUANTILE = 0.9  # The very best return is often luck, such as an easy sta
 
 @dataclass(frozen=True)
 class TransformerConfig(LearnerConfig):
-    batch_size: int = 32
-    hidden: int = 64
-    context_size: int = setting(10, "Steps that the policy reads, the present one included.", low=1)
+    context_size: int = setting(None, "Steps that the policy reads, the present one included.", low=1)
     target_return: float | None = setting(
         None, "The return to ask for. By default the 90th percentile of the logged ones.", low=-np.inf
     )
@@ -52,6 +50,7 @@ class Transformer(Learner):
     def __init__(self, config: TransformerConfig, schema: Schema) -> None:
         # Under this encoding a step's place in the window does not matter, so `assess` scores all of them.
         super().__init__(config, schema, position_encoding_type=PositionEncodingType.SIMPLE)
+        config = self.config
         if config.hidden % self.d3rlpy_config.num_heads:
             raise SettingError(
                 f"hidden is {config.hidden}. Give a multiple of num_heads, {self.d3rlpy_config.num_heads}."

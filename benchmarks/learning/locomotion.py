@@ -1,0 +1,63 @@
+"""IQL and TD3+BC with default settings, on mixed logs of MuJoCo tasks. Needs `pip install mujoco imageio`.
+
+python -m benchmarks.learning.locomotion
+
+Whatever is finished under --work is kept, so a run that was cut short goes on.
+"""
+
+import argparse
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks.reporting import kept, row, table
+from rlkit_data import load_dataset
+from rlkit_trainers import Run, collect, evaluate, fit, teach
+
+LOGGED = {"Hopper-v5": 60, "Walker2d-v5": 60, "HalfCheetah-v5": 15}  # Episodes of each player.
+GAMES, FIRST_GAME = 20, 10_000  # Settings were chosen on earlier games, and on other logs.
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--envs", nargs="+", choices=LOGGED, default=["Hopper-v5", "Walker2d-v5"])
+parser.add_argument("--algorithms", nargs="+", default=["bc", "d3rlpy:iql", "d3rlpy:td3+bc"])
+parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+parser.add_argument("--work", type=Path, default=Path("build/bench/locomotion"))
+options = parser.parse_args()
+torch.set_num_threads(1)
+
+
+def teacher(env: str) -> Run:
+    settings = {"steps": 200_000, "validate_every": 20_000, "validation_episodes": 4, "stop_early": False}
+    return teach("ppo", env, options.work / env / "teacher", seed=0, resume=True, **settings)
+
+
+def mixed_log(env: str) -> Path:
+    log = options.work / env / "mixed.rlkit"
+    done = load_dataset(log).revision if (log / "revisions").exists() else 0
+    if done < 3:
+        best = teacher(env)
+        for player in ["random", best.medium, best][done:]:
+            collect(log, env=env, policy=player, episodes=LOGGED[env], workers=1)
+    return log
+
+
+def score(algorithm: str, log: Path, env: str, seed: int, folder: Path) -> str:
+    start = time.process_time()
+    run = fit(algorithm, log, folder, seed=seed, resume=True)
+    seconds, played = time.process_time() - start, evaluate(run, env=env, episodes=GAMES, seed=FIRST_GAME)
+    return f"{played['mean_return']:,.0f} ± {played['standard_error']:,.0f} ({seconds:.0f} s)"
+
+
+table("task", "steps", "the log", "its best player", *(f"`{name}`" for name in options.algorithms))
+for env in options.envs:
+    log, cells = mixed_log(env), []
+    for algorithm in options.algorithms:
+        folders = {s: options.work / env / f"{algorithm.removeprefix('d3rlpy:')}-{s}" for s in options.seeds}
+        cells.append(
+            ", ".join(kept(f, partial(score, algorithm, log, env, s, f)) for s, f in folders.items())
+        )
+    returns = load_dataset(log).episodes["return"]
+    means = (f"{part.mean():,.0f}" for part in (returns, returns[-LOGGED[env] :]))
+    row(env, f"{load_dataset(log).num_steps:,}", *means, *cells)
