@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rlkit_trainers.collection.collect import collect
     from rlkit_trainers.comparison.compare import compare
     from rlkit_trainers.config import Config, PolicyConfig
+    from rlkit_trainers.evaluation.estimate import estimate_return
     from rlkit_trainers.evaluation.evaluate import evaluate
     from rlkit_trainers.export.export import export_policy
     from rlkit_trainers.inference.policy import Policy, load_policy, load_world_model
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "collect",
     "compare",
+    "estimate_return",
     "evaluate",
     "export_policy",
     "fit",
@@ -43,6 +45,7 @@ __getattr__, __dir__ = lazy_names(
         "collection.collect": ["collect"],
         "comparison.compare": ["compare"],
         "config": ["Config", "PolicyConfig"],
+        "evaluation.estimate": ["estimate_return"],
         "evaluation.evaluate": ["evaluate"],
         "export.export": ["export_policy"],
         "inference.policy": ["Policy", "load_policy", "load_world_model"],

@@ -142,9 +142,9 @@ def teach() -> None:
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
 @click.option("--lookahead", type=click.IntRange(0), default=0, help="Steps that a dyna run searches ahead.")
-@click.option(
-    "--gamma", default=1.0, show_default=True, help="Discount of the return estimated on a dataset."
-)
+@click.option("--estimate", is_flag=True, help="Estimate the return from the dataset, without playing.")
+@click.option("--gamma", type=float, help="Discount of an estimate.  [default: 1; with --estimate 0.99]")
+@click.option("--horizon", type=click.IntRange(1), help="Steps that --estimate counts.  [default: all]")
 @click.option("--gif", metavar="FILE", help="Save the first episode as a GIF.")
 @_device
 @output.json_option

@@ -32,9 +32,11 @@ def evaluate(
     lookahead: int = 0,
     gif: str | os.PathLike[str] | None = None,
     device: str = "cpu",
-    gamma: float = 1.0,
+    gamma: float | None = None,
     network: Callable[..., Any] | None = None,
     algorithm: type[Any] | None = None,
+    estimate: bool = False,
+    horizon: int | None = None,
 ) -> dict[str, Any]:
     """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
 
@@ -50,19 +52,29 @@ def evaluate(
         seed: episode i starts from `reset(seed=seed + i)`, so all players meet the same games.
         lookahead: as for `load_policy`.
         gif: where to save a picture of the first episode.
-        gamma: the discount of the return that importance sampling estimates.
+        gamma: the discount of the return that is estimated on a dataset: by default 1, with `estimate` 0.99.
         network, algorithm: as for `load_policy`.
+        estimate: add what `estimate_return` gives for all of `dataset`, with `horizon` and `seed`.
     """
+    if (estimate and dataset is None) or (horizon is not None and not estimate):
+        raise SettingError("--estimate needs --dataset, and --horizon needs --estimate. Give those too.")
+    gamma = (0.99 if estimate else 1.0) if gamma is None else gamma
     if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
         raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
     run = with_code(run_or_script(run, env), network, algorithm)
     if not isinstance(run, str | os.PathLike) and (dataset is not None or lookahead):
         raise SettingError("A dataset and a lookahead need a run's folder. Give that, or just env= to play.")
     if dataset is not None and env is None and gif is None and run not in SCRIPTED:
-        from rlkit_trainers.evaluation.on_logs import assess_run  # Scripted players need no torch.
+        from rlkit_trainers.evaluation.estimate import estimate_return  # Scripted players need no torch.
+        from rlkit_trainers.evaluation.on_logs import assess_run
+        from rlkit_trainers.inference.policy import load_policy
 
         logged = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
-        return assess_run(run, logged, device, lookahead, gamma)
+        if not estimate:
+            return assess_run(run, logged, device, lookahead, gamma)
+        policy = load_policy(run, device=device, lookahead=lookahead)
+        report = assess_run(run, logged, device, lookahead, None)
+        return report | estimate_return(policy, logged, gamma, horizon=horizon, seed=seed)
     if env is None or dataset is not None:
         raise SettingError(
             "Give a run and a dataset, or else an environment to play. A GIF needs the latter."

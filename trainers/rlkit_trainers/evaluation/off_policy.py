@@ -8,13 +8,17 @@ import numpy as np
 
 from rlkit_data import Dataset
 from rlkit_data.errors import UnsuitableError
-from rlkit_data.progress import progress_bar
-from rlkit_trainers.batches.sampling import scan, select
-from rlkit_trainers.inference.policy import Policy
+from rlkit_trainers.evaluation.shadowing import Actor, shadow
 
 PROBABILITIES = "behavior_probabilities"
 CONFIDENCE = 0.95
 ENOUGH = 30  # Effective episodes below which the interval is not to be trusted.
+_NO_ESTIMATE: dict[str, Any] = {
+    "value": None,
+    "interval": None,
+    "effective_sample_size": 0.0,
+    "per_decision": None,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -40,10 +44,25 @@ def weighted_importance_sampling(log_weights: np.ndarray, returns: np.ndarray) -
     return {"value": value, "interval": interval, "effective_sample_size": size}
 
 
-def estimate_value(policy: Policy, dataset: Dataset, gamma: float) -> dict[str, Any]:
+def per_decision(log_weights: np.ndarray, rewards: np.ndarray, step: np.ndarray) -> float | None:
+    """The sum over t of the weighted mean of rewards[t], by each episode's weight up to that step.
+
+    All are [N], with episodes end to end. One that has ended keeps its last weight, and earns nothing. If at
+    some step no episode has any weight, there is no value.
+    """
+    last = np.append(step[1:] == 0, True)
+    totals, ended = np.full((2, step.max() + 2), -np.inf)
+    np.logaddexp.at(totals, step, log_weights)
+    np.logaddexp.at(ended, step[last] + 1, log_weights[last])
+    totals = np.logaddexp(totals, np.logaddexp.accumulate(ended))[step]
+    return float(np.exp(log_weights - totals) @ rewards) if np.isfinite(totals).all() else None
+
+
+def estimate_value(actor: Actor, dataset: Dataset, gamma: float, horizon: float = math.inf) -> dict[str, Any]:
     """The return that the greedy policy would get, from the episodes that have `behavior_probabilities`.
 
     An episode weighs 1 / (the product of those) if the policy would have taken its every action, and else 0.
+    `per_decision` counts its rewards until the first action that the policy would not have taken.
     """
     spec = dataset.schema.fields[PROBABILITIES]
     if spec.shape != () or spec.irregular:
@@ -53,27 +72,30 @@ def estimate_value(policy: Policy, dataset: Dataset, gamma: float) -> dict[str, 
         episodes = (dataset.read(index, names) for index in range(len(dataset)))
         usable = [PROBABILITIES in e and bool(np.all(e.get("action_known", True))) for e in episodes]
         dataset = dataset[usable]
-    log_weights, returns, unsupported = np.zeros(len(dataset)), np.zeros(len(dataset)), 0
-    chosen = "proposed_actions" if "proposed_actions" in dataset.schema.fields else "actions"
-    fields = ["states", chosen, "rewards", "action_masks", PROBABILITIES]
-    with progress_bar(dataset.num_steps, "importance sampling", "step") as bar:
-        for batch in scan(dataset, fields, frame_stack=1 + max(policy.history, 1)) if len(dataset) else ():
-            logged, frames = batch[PROBABILITIES].astype(float), {"": batch["states"]}
-            if (wrong := ~((logged > 0) & (logged <= 1 + 1e-6))).any():
-                raise UnsuitableError(
-                    f"field '{PROBABILITIES}' holds {logged[wrong][0]}. Store values above 0 and up to 1."
-                )
-            before = slice(-1) if policy.history else 0
-            previous, states = (select(frames, (slice(None), frame))[""] for frame in (before, -1))
-            actions = policy.act(states, batch.get("action_masks"), previous)
-            agrees = (actions == batch[chosen]).reshape(len(actions), -1).all(axis=1)
-            np.add.at(log_weights, batch["episode"], np.where(agrees, -np.log(logged), -np.inf))
-            np.add.at(returns, batch["episode"], float(gamma) ** batch["step"] * batch["rewards"])
-            unsupported += int((~agrees & (logged >= 1)).sum())
-            bar.update(len(actions))
-    estimate = weighted_importance_sampling(log_weights, returns)
+    parts, unsupported = [], 0
+    for batch in shadow(actor, dataset, [PROBABILITIES], "importance sampling"):
+        logged, counted = batch[PROBABILITIES].astype(float), batch["step"] < horizon
+        if (wrong := ~((logged > 0) & (logged <= 1 + 1e-6))).any():
+            raise UnsuitableError(
+                f"field '{PROBABILITIES}' holds {logged[wrong][0]}. Store values above 0 and up to 1."
+            )
+        agrees = (batch["own_actions"] == batch["logged_actions"]).reshape(len(logged), -1).all(axis=1)
+        log_ratios = np.where(agrees, -np.log(logged), -np.inf)
+        rewards = float(gamma) ** batch["step"] * batch["rewards"]
+        parts.append([values[counted] for values in (log_ratios, rewards, batch["step"])])
+        unsupported += int((~agrees & (logged >= 1) & counted).sum())
+    estimate = _both_estimates(*map(np.concatenate, zip(*parts, strict=True))) if parts else _NO_ESTIMATE
     _warn(estimate["effective_sample_size"], unsupported)
     return estimate | {"episodes": len(dataset), "gamma": gamma, "unsupported_steps": unsupported}
+
+
+def _both_estimates(log_ratios: np.ndarray, rewards: np.ndarray, step: np.ndarray) -> dict[str, Any]:
+    starts = np.flatnonzero(step == 0)
+    whole = weighted_importance_sampling(
+        np.add.reduceat(log_ratios, starts), np.add.reduceat(rewards, starts)
+    )
+    so_far = np.concatenate([episode.cumsum() for episode in np.split(log_ratios, starts[1:])])
+    return whole | {"per_decision": per_decision(so_far, rewards, step)}
 
 
 def _warn(size: float, unsupported: int) -> None:

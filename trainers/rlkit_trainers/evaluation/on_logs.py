@@ -21,9 +21,9 @@ from rlkit_trainers.training.split import held_out
 
 
 def assess_run(
-    path: str | os.PathLike[str], dataset: Dataset, device: str, lookahead: int, gamma: float = 1.0
+    path: str | os.PathLike[str], dataset: Dataset, device: str, lookahead: int, gamma: float | None = 1.0
 ) -> dict[str, Any]:
-    """The algorithm's report on the episodes that `held_out` chooses."""
+    """The algorithm's report on the episodes that `held_out` chooses. With gamma None, no estimate."""
     run = Run(path)
     algorithm = run.load(find_device(device))
     if lookahead and isinstance(algorithm, PolicyAlgorithm):
@@ -36,17 +36,16 @@ def assess_run(
             report = algorithm.report(with_history(dataset, algorithm.history))
             report |= _without_history(algorithm, dataset, report)
             report |= _battle_breakdown(algorithm, dataset)
-            report |= _importance_sampling(algorithm, dataset, gamma)
+            report |= {} if gamma is None else _importance_sampling(algorithm, dataset, gamma)
     except UnsuitableError as error:
         raise UnsuitableError(f"{dataset.url} does not suit {run.path}: {error}") from None
     return {"algorithm": algorithm.name, "split": split, "episodes": len(dataset), **report}
 
 
 def _importance_sampling(algorithm: Algorithm, dataset: Dataset, gamma: float) -> dict[str, Any]:
-    """For a discrete policy that reads no earlier actions, on a log that knows its own probabilities."""
+    """For a discrete policy, on a log that knows its own probabilities."""
     if (
         not isinstance(algorithm, PolicyAlgorithm)
-        or algorithm.context
         or isinstance(algorithm.schema.action_space, Box)
         or PROBABILITIES not in dataset.schema.fields
     ):

@@ -81,6 +81,11 @@ class Policy:
         """Earlier states that the policy reads beside the present one."""
         return self._algorithm.history
 
+    @property
+    def reads_actions(self) -> bool:
+        """Whether it reads earlier actions and rewards too, which only `histories` can tell it."""
+        return bool(self._algorithm.context)
+
     def new_history(self) -> History:
         """For one episode. `add` each step to it, and pass it to `act`."""
         return History(self.history or (self._algorithm.context or 1) - 1)

@@ -10,34 +10,44 @@ import numpy as np
 
 from rlkit_data.errors import UnsuitableError
 from rlkit_data.recording.steps import stack
+from rlkit_schemas.fields import flatten
 from rlkit_trainers.play.episodes import Play, Player, choices_in, masks_in
 
 
 def function_player(function: Callable[..., Any]) -> Player:
-    """`function` gets NumPy states [B, ...], and `action_masks` [B, A] too if it has such a parameter."""
-    takes_masks = False
-    with suppress(ValueError):  # Some built-in functions have no signature.
-        takes_masks = "action_masks" in inspect.signature(function).parameters
-
     def choose(plays: Sequence[Play]) -> Sequence[Any]:
-        masks = masks_in(plays)
-        given = function(
-            stack([play.state for play in plays]), **({"action_masks": masks} if takes_masks else {})
-        )
-        actions = _checked(given, len(plays), plays[0].env.action_space)
-        if masks is not None:
-            legal = masks[np.arange(len(plays)), choices_in(plays[0].env.action_space).indices(actions)]
-            if not legal.all():
-                raise UnsuitableError(
-                    f"Your function chose {actions[legal.argmin()]}, which the environment's mask rules out. "
-                    "Give it a parameter `action_masks`, and choose among the legal actions."
-                )
-        return list(actions)
+        states = stack([play.state for play in plays])
+        return list(call_function(function, states, masks_in(plays), plays[0].env.action_space))
 
     return choose
 
 
-def _checked(given: Any, count: int, space: gymnasium.Space) -> np.ndarray:
+def call_function(
+    function: Callable[..., Any],
+    states: Any,
+    masks: np.ndarray | None,
+    space: gymnasium.Space,
+    whole_space: bool = True,
+) -> np.ndarray:
+    """`function` gets NumPy states [B, ...], and `action_masks` [B, A] too if it has such a parameter.
+
+    Args:
+        whole_space: false if there may be more discrete actions than `space` has.
+    """
+    takes_masks, count = False, len(next(iter(flatten({"states": states}).values())))
+    with suppress(ValueError):  # Some built-in functions have no signature.
+        takes_masks = "action_masks" in inspect.signature(function).parameters
+    given = function(states, **({"action_masks": masks} if takes_masks else {}))
+    actions = _checked(given, count, space, whole_space or masks is not None)
+    if masks is not None and not (legal := masks[np.arange(count), choices_in(space).indices(actions)]).all():
+        raise UnsuitableError(
+            f"Your function chose {actions[legal.argmin()]}, which the environment's mask rules out. "
+            "Give it a parameter `action_masks`, and choose among the legal actions."
+        )
+    return actions
+
+
+def _checked(given: Any, count: int, space: gymnasium.Space, whole_space: bool) -> np.ndarray:
     """[count, ...] of the space's type. Continuous ones may leave its bounds, as environments clip them."""
     actions = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     shape = (count, *(space.shape or ()))
@@ -53,10 +63,16 @@ def _checked(given: Any, count: int, space: gymnasium.Space) -> np.ndarray:
             f"Your function gave {gave} for a batch of {count} states. "
             f"Return an array {list(shape)}: one action of {space} for each."
         )
-    for action in actions:
-        exists = np.isfinite(action).all() and (
-            isinstance(space, gymnasium.spaces.Box)
-            or (np.array_equal(whole := action.astype(space.dtype), action) and whole in space)
+    continuous = isinstance(space, gymnasium.spaces.Box)
+    for action in (
+        actions[~np.isfinite(actions).reshape(count, -1).all(axis=1)]
+        if continuous
+        else np.unique(actions, axis=0)
+    ):
+        exists = (
+            np.isfinite(action).all()
+            and np.array_equal(whole := action.astype(space.dtype), action)
+            and (whole in space or not whole_space)
         )
         if not exists:
             raise UnsuitableError(f"Your function chose {action}. Return actions of {space}.")
