@@ -177,7 +177,8 @@ def test_the_command_trains_on_bomberman_and_leaves_only_a_run(tmp_path, monkeyp
     said = cli(
         "train", "d3rlpy:DiscreteCQL", "games", "-o", "run", "--epochs", 1, "--hidden", 8, "--alpha", 2
     )
-    assert [line.split()[0] for line in said.stdout.splitlines()] == ["run", "epoch", "accuracy", "mean"]
+    names = [line.split()[0] for line in said.stdout.splitlines()]
+    assert names == ["run", "network", "epoch", "accuracy", "mean"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["games", "run"]
     assert {path.suffix for path in (tmp_path / "run").glob("[!.]*")} == {
         ".json",
