@@ -91,6 +91,16 @@ def test_shapes_come_from_the_schema(name, states, actions, tmp_path, rng):
         )
 
 
+@pytest.mark.parametrize("states", ["dict", "colour image", "token"])
+def test_dyna_looks_ahead_from_a_history_of_any_states(states, tmp_path, rng):
+    episodes = [{"states": STATES[states](rng, 12), "actions": rng.integers(2, size=12)} for _ in range(3)]
+    data = write(tmp_path / "data", episodes)
+    policy = load_policy(fit("dyna", data, tmp_path / "run", updates=2, history=2, width=8), lookahead=1)
+    given, other = episodes[0]["states"], episodes[1]["states"]
+    np.testing.assert_array_equal(policy.values(given), policy.values(given, given))
+    assert (policy.values(given) != policy.values(given, other)).any()
+
+
 def test_bc_learns_continuous_actions_within_their_bounds(tmp_path, rng):
     states = rng.normal(size=(20, 50, 3))
     episodes = [{"states": s, "actions": (100 * s[:, :2]).clip(-100, 100)} for s in states]
