@@ -17,7 +17,7 @@ from rlkit_data import load_dataset
 from rlkit_trainers import Run, collect, evaluate, fit, teach
 
 LOGGED = {"Hopper-v5": 60, "Walker2d-v5": 60, "HalfCheetah-v5": 15}  # Episodes of each player.
-GAMES, FIRST_GAME = 20, 10_000  # Settings were chosen on earlier games, and on other logs.
+GAMES, FIRST_GAME = 20, 10_000  # Not among those that the logs hold.
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--envs", nargs="+", choices=LOGGED, default=["Hopper-v5", "Walker2d-v5"])

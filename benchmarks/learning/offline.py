@@ -30,6 +30,7 @@ parser.add_argument("--teacher", type=Path, help="a run of `teach`; by default a
 parser.add_argument("--replay", type=Path, help="what that run saw in training")
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
 parser.add_argument("--updates", type=int, help="of d3rlpy's algorithms, instead of their default")
+parser.add_argument("--preset", default="quick", help="of d3rlpy's algorithms")
 parser.add_argument("--work", type=Path, default=Path("build/bench/offline"))
 options = parser.parse_args()
 if (options.teacher is None) != (options.replay is None):
@@ -43,7 +44,8 @@ def played(policy: Run | str) -> float:
 
 
 def trained(algorithm: str, log: Path, seed: int, name: str) -> float:
-    settings = {} if algorithm == "bc" else {"updates": options.updates} if options.updates else {}
+    settings = {} if algorithm == "bc" else {"preset": options.preset}
+    settings |= {"updates": options.updates} if settings and options.updates else {}
     return played(fit(algorithm, log, work / name, seed=seed, resume=True, **settings))
 
 

@@ -91,6 +91,16 @@ def test_continuous_actions_and_a_warning_only_where_the_log_lacks_them(tmp_path
     assert "support" in caplog.text
 
 
+def test_a_function_is_shown_no_state_between_those_that_exist(tmp_path, rng):
+    episodes = []
+    for moves in rng.integers(2, size=(40, 4)):
+        cells = np.append(0.0, moves.cumsum())
+        episodes.append({"states": cells, "actions": moves, "rewards": 1.0 * moves})
+    table = {0.0: 1, 1.0: 1, 2.0: 0, 3.0: 0, 4.0: 0}
+    found = briefly(lambda cells: [table[cell] for cell in cells], write(tmp_path, episodes), 0.5)
+    assert found["fqe"] == pytest.approx(1.5, abs=0.1) and not found["modelled"]
+
+
 def test_an_action_that_the_log_never_took_is_outside_its_support(tmp_path):
     log = write(tmp_path, [{"states": np.arange(4), "actions": [0, 1, 0], "rewards": [1.0, 0, 1]}] * 5)
     assert estimate_return(lambda states: states % 2, log, updates=1)["unsupported_share"] == 0

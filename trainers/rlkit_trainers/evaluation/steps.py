@@ -105,7 +105,8 @@ class ComparedSteps:
 
         def act_on(made_up: torch.Tensor) -> torch.Tensor:
             stacks = each_part(
-                lambda part: part.numpy()[:, None].repeat(2, axis=1), layout.unpack(layout.restore(made_up))
+                lambda part: part.numpy()[:, None].repeat(2, axis=1),
+                layout.unpack(layout.snap(layout.restore(made_up))),
             )
             return encode(act(actor, schema, stacks, None, None))
 
@@ -146,6 +147,7 @@ def _can_be_made_up(schema: Schema, features: _StateFeatures) -> bool:
     """Whether the policy needs no more than a state, and features stand for one wherever they lie."""
     real = all(schema.fields[path].dtype.startswith("float") for path in schema.paths("states"))
     plain = features.projection is None and not features.past and not features.layout.is_grid
+    real = real and not features.layout.quantum.all()  # Else they count or name things.
     return real and plain and "action_masks" not in schema.fields
 
 

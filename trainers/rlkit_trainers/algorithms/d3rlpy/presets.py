@@ -50,10 +50,16 @@ _QUICK_CHANGES: dict[type[LearnableConfig], Settings] = {
 }
 
 # How `default` differs from `quick`.
-_LONGER: Settings = {"updates": 8000, "batch_size": 256, "learning_rate": 2e-3, "hidden": 128}
+_LONGER: Settings = {
+    "updates": 8000,
+    "batch_size": 256,
+    "learning_rate": 2e-3,
+    "hidden": 128,
+    "layer_norm": True,
+}
 _DEFAULT_CHANGES: dict[type[LearnableConfig], Settings] = {
-    algos.IQLConfig: _LONGER | {"weight_temp": 15.0, "expectile": 0.7},  # The paper's 3, for rewards near 1.
-    algos.TD3PlusBCConfig: _LONGER | {"layer_norm": True},
+    algos.IQLConfig: _LONGER | {"tau": 0.02, "weight_temp": 10.0, "expectile": 0.7},
+    algos.TD3PlusBCConfig: _LONGER,
 }
 
 _PAPER: Settings = {
