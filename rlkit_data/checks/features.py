@@ -157,10 +157,10 @@ def _parts(episode: Episode) -> list[np.ndarray]:
 
 def _stretch(episode: Episode, start: int, count: int) -> _Stretch:
     steps = slice(start, start + count)
-    states = np.concatenate([_entries(part[steps]) for part in _parts(episode)], axis=1, dtype=float)
+    states = np.concatenate([_entries(part[steps].real) for part in _parts(episode)], axis=1, dtype=float)
     states[~(np.abs(states) < 1e100)] = np.nan
     actions = episode["actions"][steps]
-    actions = actions.reshape(len(actions), -1)[:, :_MOST_ACTION_FEATURES].astype(float)
+    actions = actions.reshape(len(actions), -1)[:, :_MOST_ACTION_FEATURES].real.astype(float)
     space = episode.schema and episode.schema.action_space
     if isinstance(space, Box) and space.low and space.high:  # Logs often hold actions before clipping.
         actions = actions.clip(space.low[:_MOST_ACTION_FEATURES], space.high[:_MOST_ACTION_FEATURES])

@@ -28,7 +28,7 @@ def random_rows(rng, dtype, shape):
         distinct = rng.choice([1, 2, 2, 3, 4, 5, 16, 17, 256, 257, 5000])
         values = np.frombuffer(rng.bytes(distinct * dtype.itemsize), dtype).copy()
         if dtype.kind == "b" or (dtype.kind in "iu" and rng.random() < 0.5):
-            values = rng.integers(-1000, 1000, distinct).clip(0 if dtype.kind == "b" else None).astype(dtype)
+            values = rng.integers(-1000, 1000, distinct).clip(0 if dtype.kind == "b" else -1000).astype(dtype)
         if dtype.kind == "f":
             values[:3] = [0.0, -0.0, np.nan][:distinct]
         target = rows[(slice(None), *channel)]

@@ -170,6 +170,8 @@ def _are_steps(items: Sequence[Mapping[Any, Any]], around: Log) -> bool:
 
 
 def is_log(content: Mapping[Any, Any], around: Log) -> bool:
+    if "param_groups" in content:  # A torch optimizer has a `state` too.
+        return False
     return "states" in loose_keys(content, around) or "_meta" in content or "next" in content
 
 

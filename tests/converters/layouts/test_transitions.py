@@ -204,7 +204,11 @@ TUPLES = steps("sarnd")
 OBJECTS = {
     "named tuples": lambda m: [m.Transition(*step) for step in TUPLES],
     "a deque": lambda m: made(
-        m.Memory, buffer=collections.deque(TUPLES), capacity=99, random=random.Random(0)
+        m.Memory,
+        buffer=collections.deque(TUPLES),
+        capacity=99,
+        random=random.Random(0),
+        legacy=np.random.RandomState(0),
     ),
     "a full ring": lambda m: made(
         m.Memory, memory=[*TUPLES[-3:], *TUPLES[:-3]], position=3, rng=np.random.default_rng(0)
@@ -219,7 +223,10 @@ OBJECTS = {
     ],
     "arrays, partly used": lambda m: arrays(m, size=40, position=0),
     "arrays, full": lambda m: arrays(m, size=27, position=10),
-    "in a checkpoint": lambda m: {"step": 5, "replay": arrays(m, size=27, position=10)},
+    "in a checkpoint": lambda m: {
+        "optimizer": {"state": {}, "param_groups": []},
+        "replay": arrays(m, size=27, position=10),
+    },
 }
 
 

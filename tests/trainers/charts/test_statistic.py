@@ -66,8 +66,9 @@ def test_values_that_can_be_worked_out(rows, size, trees):
 
 def test_neighbouring_floats_are_told_apart():
     low = np.float32(1 + 2**-23)
+    high = np.nextafter(low, np.float32(2))
     for forest in FORESTS:
-        assert statistics(np.full((20, 1), low), [np.full((8, 1), np.nextafter(low, 2))], forest=forest) == 1
+        assert statistics(np.full((20, 1), low), [np.full((8, 1), high)], forest=forest) == 1
 
 
 @pytest.fixture

@@ -22,11 +22,12 @@ Runner = Callable[[Inputs], np.ndarray]
 """Gives the actions of a file that has been written and opened again."""
 
 _NAMESPACES = ("aten", "prims", "higher_order")  # The operators that every torch has.
+_LARGEST_BATCH = 2**31 - 1  # Older torch cannot prove some of its guards without a bound.
 
 
 def trace(program: Program, example: Inputs) -> torch.export.ExportedProgram:
     """With a free batch size. The result holds no path of this machine."""
-    arguments, batch = _tensors(example), {0: torch.export.Dim("batch")}
+    arguments, batch = _tensors(example), {0: torch.export.Dim("batch", max=_LARGEST_BATCH)}
     shapes = tuple(each_part(lambda _: batch, argument) for argument in arguments)
     with _explained("torch.export cannot record it"), _unchecked_distributions(), torch.no_grad():
         try:

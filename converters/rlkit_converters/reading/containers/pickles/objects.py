@@ -51,6 +51,8 @@ class Instance(Unbuilt):
         return tuple.__new__(cls.as_tuple, arguments) if arguments else object.__new__(cls)  # type: ignore[attr-defined]
 
     def __setstate__(self, state: Any) -> None:
+        if self.name.startswith(_GENERATORS):
+            return
         if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):  # With __slots__.
             state = {**(state[0] or {}), **state[1]}
         if isinstance(self.content, dict) and isinstance(state, dict):
