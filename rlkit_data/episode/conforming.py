@@ -1,6 +1,7 @@
 """Conforming an episode to a dataset's schema: the check on every write."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,12 @@ def conform(episode: Episode, schema: Schema | None) -> tuple[Episode, Schema]:
 
 
 def spec_of(steps: Any) -> FieldSpec:
-    return FieldSpec(steps.dtype.name, steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
+    return FieldSpec(_dtype_name(steps.dtype), steps.shape[1:]) if is_regular(steps) else FieldSpec(IRREGULAR)
+
+
+@cache
+def _dtype_name(dtype: np.dtype) -> str:
+    return dtype.name  # NumPy works it out anew each time, in Python.
 
 
 def _is_covered(episode: Episode, schema: Schema) -> bool:
@@ -56,12 +62,7 @@ def _is_covered(episode: Episode, schema: Schema) -> bool:
         return False
     for name, steps in episode.fields.items():
         spec = schema.fields[name]
-        if (
-            not is_regular(steps)
-            or spec.irregular
-            or steps.dtype != spec.dtype
-            or steps.shape[1:] != spec.shape
-        ):
+        if not is_regular(steps) or _dtype_name(steps.dtype) != spec.dtype or steps.shape[1:] != spec.shape:
             return False
     final = episode.final_state
     if final is not None and not (type(final) is np.ndarray and final.dtype == episode["states"].dtype):

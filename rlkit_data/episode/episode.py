@@ -51,6 +51,9 @@ class Episode(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.fields  # `Mapping` would raise and catch a KeyError.
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.fields)
 
@@ -117,11 +120,9 @@ def build_episode(
 
 
 def _check_names(fields: Mapping[str, Any]) -> None:
-    found = ", ".join(map(str, fields)) or "nothing"
-    if "states" not in fields:
-        raise FormatError(f"there is no field 'states' (found: {found}).")
-    if not any(name in fields for name in ACTION_FIELDS):
-        raise FormatError(f"there is no field 'actions' or 'teacher_actions' (found: {found}).")
+    if "states" not in fields or fields.keys().isdisjoint(ACTION_FIELDS):
+        lacking = "'actions' or 'teacher_actions'" if "states" in fields else "'states'"
+        raise FormatError(f"there is no field {lacking} (found: {', '.join(map(str, fields)) or 'nothing'}).")
     for name in fields:
         if not isinstance(name, str) or not name:
             raise FormatError(f"a field is named {name!r}. Use text for its name.")
@@ -137,6 +138,8 @@ def _length(flat: Mapping[str, Any]) -> int:
 
 
 def _final_state(value: Any, states: Mapping[str, np.ndarray]) -> Any:
+    if type(value) is np.ndarray and "states" in states and value.shape == states["states"].shape[1:]:
+        return value
     final = {path: np.asarray(row) for path, row in flatten({"states": value}).items()}
     shapes = {path: row.shape for path, row in final.items()}
     expected = {path: steps.shape[1:] for path, steps in states.items()}
@@ -160,7 +163,7 @@ def _actions(fields: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 
 def _rewards(fields: Mapping[str, Any], length: int) -> np.ndarray:
-    rewards = fields.get("rewards", np.zeros(length, np.float32))
+    rewards = fields["rewards"] if "rewards" in fields else np.zeros(length, np.float32)
     if rewards.size != length or rewards.dtype.kind == "c":
         raise FormatError(f"field 'rewards' is {describe(rewards)}. Give one real number for each step.")
     _check_finite("rewards", rewards)

@@ -61,7 +61,7 @@ def flatten(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested dicts to paths: {"states": {"arm": x}} becomes {"states/arm": x}."""
     flat = {}
     for name, value in fields.items():
-        path = prefix + name.replace("%", "%25").replace("/", "%2F")
+        path = prefix + (name if name.isidentifier() else name.replace("%", "%25").replace("/", "%2F"))
         if type(value) is not np.ndarray and isinstance(value, Mapping):  # The first test is far quicker.
             flat.update(flatten(value, f"{path}/"))
         else:
@@ -86,7 +86,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 def root(path: str) -> str:
     """The field that a path belongs to: "states" for "states/arm"."""
-    return _unescape(path.partition("/")[0])
+    return path if path.isidentifier() else _unescape(path.partition("/")[0])
 
 
 def _unescape(part: str) -> str:

@@ -47,19 +47,23 @@ def read_episode(
     *notes, episode = read_record(record, renames, metadata)
     assert isinstance(episode, Episode)
     if (
-        "source_next_states" in episode.fields
+        "source_next_states" in episode
         and Note(_UNCHAINED) in notes
         and _alike(episode["states"], following := episode["source_next_states"])
     ):
         notes.remove(Note(_UNCHAINED))
         episode = replace(episode, final_state=_last_row(following))
     for group in ("states", "infos"):
-        if "action_masks" not in episode.fields and (masks := _masks_in(episode, group, space)) is not None:
+        if "action_masks" not in episode and (masks := _masks_in(episode, group, space)) is not None:
             notes.append(Note(f"took 'action_masks' from the mask in '{group}'"))
             episode = replace(episode, fields={**episode, "action_masks": masks})
     infos = episode.fields.get("infos")
-    advice = infos.get("teacher_actions") if isinstance(infos, Mapping) else None
-    if _alike(episode["actions"], advice) and "teacher_actions" not in find_keys(record, renames):
+    advice = infos.get("teacher_actions") if isinstance(infos, dict) else None
+    if (
+        advice is not None
+        and _alike(episode["actions"], advice)
+        and "teacher_actions" not in find_keys(record, renames)
+    ):
         notes.append(Note("took 'teacher_actions' from 'infos'"))
         episode = replace(episode, fields={**episode, "teacher_actions": advice})
     yield from notes
@@ -76,7 +80,7 @@ def _alike(ours: Any, other: Any) -> bool:
 def _masks_in(episode: Episode, group: str, space: ActionSpace | None) -> np.ndarray | None:
     """A table of zeros and ones, named like a mask, with a column for each action."""
     members, actions = episode.fields.get(group), episode["actions"]
-    if not isinstance(members, Mapping) or actions.ndim != 1 or actions.dtype.kind not in "iu":
+    if not isinstance(members, dict) or actions.ndim != 1 or actions.dtype.kind not in "iu":
         return None
     masks: Any = members.get(find_keys(members, {}).get("action_masks"))
     if not is_regular(masks) or masks.ndim != 2 or not np.isin(masks, (0, 1)).all():
@@ -159,6 +163,8 @@ def _renamed(record: Mapping[Any, Any], renames: Mapping[str, str], notes: list[
 
 def _can_be(name: str, key: str, value: Any) -> bool:
     """Whether a value suits the meaning that its key suggests."""
+    if type(value) is np.ndarray and value.ndim and name != "action_masks":
+        return True
     if key.lower() == "masks":  # With one column it marks padding or ends, not legal actions.
         masks = as_numeric(value)
         is_table = masks is not None and masks.ndim == 2 and masks.shape[1] > 1

@@ -32,8 +32,12 @@ def read(log: Log) -> list[Log] | None:
     names = {slot: f"slot_{slot}" for slot in free} | mapped
     if "states" not in mapped.values():
         names |= _inferred(free, log)
-    log = log.renamed({slot: name for slot, name in names.items() if name})
-    log = replace(log, sources={name: f"slot {slot}" for slot, name in names.items()}, is_episode=False)
+    order = (f"'{slot}' as {names[slot]}" for slot in log.values if names[slot])
+    log.note(f"read the slots of its tuples: {', '.join(order)}")
+    values = {names[slot] or slot: column for slot, column in log.values.items()}
+    log = replace(
+        log, values=values, sources={name: f"slot {slot}" for slot, name in names.items()}, is_episode=False
+    )
     log = next(iter(no_next_state.read(log) or [log]))
     values = {key: _stacked(column, key) for key, column in log.values.items()}
     states, following = values.get("states"), values.get("next_states")
