@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.loader.oracle import steps_of
+from tests.running import python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 
@@ -47,7 +48,23 @@ def test_a_child_inherits_no_lock_that_a_worker_held(dataset, mode):
     assert in_a_child(lambda: lock.acquire(timeout=1) and len(list(dataset.transitions(1000, **mode)))) == 1
 
 
+FORKING_TRANSFORMS = """
+import multiprocessing, sys, time
+from rlkit_data import load_dataset
+
+def steps_by_a_child(batch):
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    context.Process(target=lambda: theirs.send(len(batch["step"])), daemon=True).start()
+    return ours.recv()
+
+start = time.monotonic()
+loader = load_dataset(sys.argv[1]).transitions(400, num_workers=2, transform=steps_by_a_child)
+print(next(iter(loader)), time.monotonic() - start)
+"""
+
+
 def test_transforms_may_fork(dataset):
-    start = time.monotonic()
-    loader = dataset.transitions(400, num_workers=2, transform=lambda b: in_a_child(lambda: len(b["step"])))
-    assert next(iter(loader)) == 400 and time.monotonic() - start < 50  # Neither waits for the other to end.
+    """In a process that has not written: once imported, filelock 3.32 refuses two forks at once."""
+    steps, seconds = python("-c", FORKING_TRANSFORMS, dataset.url).split()
+    assert int(steps) == 400 and float(seconds) < 50  # Neither waits for the other to end.
