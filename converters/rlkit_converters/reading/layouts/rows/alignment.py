@@ -42,3 +42,8 @@ def as_steps(log: Log, actions: slice, rewards: slice) -> Log | None:
         changes["terminations"] = (np.arange(1, log.length) == log.length - 1) & (discounts[-1] == 0)
     starts = [log.keys["episode_starts"]] if "episode_starts" in log.flags else []
     return replace(log.assigned(**changes).without(*starts), is_episode=False)
+
+
+def without_last(log: Log) -> Log | None:
+    """The steps of an episode whose last row holds nothing but the final state."""
+    return as_steps(log, BUT_LAST, BUT_LAST)

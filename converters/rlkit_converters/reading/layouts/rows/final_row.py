@@ -2,33 +2,30 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from rlkit_converters.reading.columns import shape_of
 from rlkit_converters.reading.cutting.ends import before, edges, marks_of
 from rlkit_converters.reading.evidence import blank_rows, is_blank
-from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, are_blank, as_steps, has_spare_rows
+from rlkit_converters.reading.layouts.rows.alignment import are_blank, has_spare_rows, without_last
 from rlkit_converters.reading.log import Log
 from rlkit_data.episode import ACTION_FIELDS
 from rlkit_data.errors import FormatError
 
 NAME, QUESTION = "final-row", "rows"
 
-_without_last = partial(as_steps, actions=BUT_LAST, rewards=BUT_LAST)
-
 
 def read(log: Log) -> list[Log] | None:
     if NAME in log.choices:
-        return [replace(log, align=_without_last)]
+        return [replace(log, align=without_last)]
     if has_dummy_actions(log) and are_blank(log, "rewards", np.flatnonzero(log.flags["dones"])):
         if are_blank(log, "rewards", np.flatnonzero(log.flags["episode_starts"])) and "rewards" in log.keys:
             log.doubt(
                 "its first and last rewards are all 0, so it does not show which row a reward belongs to. "
                 f"Pass --layout {NAME} if it is that of the action, as was taken, or --layout late-rewards."
             )
-        return [replace(log, align=_without_last)]
+        return [replace(log, align=without_last)]
     if not log.length or not (log.is_table or is_blank(log.actions, log.length - 1, zeros=False)):
         return None
     if not (idle := _idle_rows(log)).any():
@@ -69,4 +66,4 @@ def _if_idle(log: Log) -> Log | None:
             f"{place} has a reward but no action. Fill in the cell, or pass --layout late-rewards."
         )
     log.note("took an episode's last row for its final state where that has no action")
-    return _without_last(log)
+    return without_last(log)

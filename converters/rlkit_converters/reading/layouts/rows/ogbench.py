@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rlkit_converters.reading.cutting.ends import edges, marks_of
-from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, as_steps, has_spare_rows
+from rlkit_converters.reading.layouts.rows.alignment import has_spare_rows, without_last
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "ogbench", "rows"
@@ -16,11 +16,7 @@ def read(log: Log) -> list[Log] | None:
         return None
     flags = (log.keys[name] for name in log.flags)
     marks, log = marks_of(log), log.without(*flags).assigned(truncations=np.zeros(log.length, bool))
-    return [replace(log, marks=marks, align=_without_last, is_episode=False)]
-
-
-def _without_last(log: Log) -> Log | None:
-    return as_steps(log, BUT_LAST, BUT_LAST)
+    return [replace(log, marks=marks, align=without_last, is_episode=False)]
 
 
 def _has_sign(log: Log) -> bool:

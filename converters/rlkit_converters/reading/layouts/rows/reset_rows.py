@@ -6,7 +6,7 @@ import numpy as np
 
 from rlkit_converters.reading.cutting.ends import marked, marks_of
 from rlkit_converters.reading.evidence import log_breaks, resets_after
-from rlkit_converters.reading.layouts.rows.alignment import BUT_LAST, as_steps
+from rlkit_converters.reading.layouts.rows.alignment import without_last
 from rlkit_converters.reading.log import Log
 
 NAME, QUESTION = "reset-rows", "rows"
@@ -23,7 +23,7 @@ def read(log: Log) -> list[Log] | None:
 def _without_dummy(log: Log) -> Log | None:
     if log.length < 2 or not any(flags[-2] for flags in log.flags.values()):
         return log
-    return as_steps(log.assigned(next_states=None), BUT_LAST, BUT_LAST)
+    return without_last(log.assigned(next_states=None))
 
 
 def _has_sign(log: Log) -> bool:
