@@ -23,6 +23,7 @@ from rlkit_trainers.registry import (
 )
 
 _ENVIRONMENTS = "a Gymnasium id, bomberman, maze or arm"
+_ARENAS = "a Gymnasium id, bomberman, maze, arm or showdown"
 _device = click.option("--device", default="cpu", show_default=True, help="A torch device, such as cuda.")
 
 
@@ -35,6 +36,21 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--resume", is_flag=True, help="Continue RUN from its last checkpoint."),
         click.option("--init", metavar="RUN", help="Start from the weights of this run."),
         click.option("--tensorboard", is_flag=True, help="Write event files into RUN/tensorboard."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _battle_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those of the environment `showdown`."""
+    opponents = "heuristics, max-power, random, self or a run.  [default: heuristics]"
+    options = [
+        click.option("--opponent", help=f"showdown: {opponents}"),
+        click.option(
+            "--format", help="showdown: such as gen9randombattle.  [default: one that suits the run]"
+        ),
+        click.option("--team", metavar="PATH", help="showdown: a file with a team, or a folder of such."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -151,7 +167,7 @@ def teach() -> None:
 @click.argument("run")
 @click.option("--dataset", help="Judge RUN against these logged episodes.")
 @output.revision_option
-@click.option("--env", help=f"Judge RUN by playing {_ENVIRONMENTS}.")
+@click.option("--env", help=f"Judge RUN by playing {_ARENAS}.")
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
 @click.option("--lookahead", type=click.IntRange(0), default=0, help="Steps that a dyna run searches ahead.")
@@ -159,6 +175,7 @@ def teach() -> None:
 @click.option("--gamma", type=float, help="Discount of an estimate.  [default: 1; with --estimate 0.99]")
 @click.option("--horizon", type=click.IntRange(1), help="Steps that --estimate counts.  [default: all]")
 @click.option("--gif", metavar="FILE", help="Save the first episode as a GIF.")
+@_battle_options
 @_device
 @output.json_option
 def evaluate(as_json: bool, revision: int | str | None, **options: Any) -> None:
@@ -186,7 +203,7 @@ def evaluate(as_json: bool, revision: int | str | None, **options: Any) -> None:
 )
 @click.option("--overwrite", is_flag=True, help="Replace that file, even if it is no earlier comparison.")
 @click.option("--metric", "metrics", multiple=True, metavar="NAME", help="One to show. May be repeated.")
-@click.option("--env", help=f"Also judge each run by playing {_ENVIRONMENTS}.")
+@click.option("--env", help=f"Also judge each run by playing {_ARENAS}.")
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the first episode.")
 @output.json_option
@@ -232,7 +249,7 @@ def export_policy(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.option("-o", "--output", required=True, metavar="DATASET", help="The dataset to create or add to.")
-@click.option("--env", default="bomberman", show_default=True, help=f"What to play: {_ENVIRONMENTS}.")
+@click.option("--env", default="bomberman", show_default=True, help=f"What to play: {_ARENAS}.")
 @click.option("--policy", default="teacher", show_default=True, help="Who acts: teacher, random or a run.")
 @click.option("--episodes", type=click.IntRange(1), default=100, show_default=True, help="Episodes to play.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of all the episodes.")
@@ -248,6 +265,7 @@ def export_policy(as_json: bool, **options: Any) -> None:
 @click.option("--epsilon", type=float, help="epsilon-greedy: the chance of a random action.  [default: 0.1]")
 @click.option("--temperature", type=float, help="boltzmann: what scores are divided by.  [default: 1]")
 @click.option("--uncertainty", type=float, help="ucb, thompson: how far scores may be off.  [default: 1]")
+@_battle_options
 @output.json_option
 def collect(as_json: bool, **options: Any) -> None:
     """Play episodes and store them.

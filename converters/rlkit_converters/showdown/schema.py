@@ -5,6 +5,7 @@ from functools import lru_cache
 from rlkit_converters.showdown.choices.codec import CODECS, DOUBLES, SINGLES, VGC, ActionCodec
 from rlkit_converters.showdown.dex import LATEST_GENERATION, load_dex
 from rlkit_converters.showdown.features.blocks import POSITIONS
+from rlkit_converters.showdown.features.embedder import Embedder, load_embedder
 from rlkit_converters.showdown.labels import MOVE_ORDERS
 from rlkit_converters.showdown.parsing.choice_strings import DECISION_KINDS
 from rlkit_converters.showdown.parsing.record import BattleRecord
@@ -37,6 +38,11 @@ def codec_of(schema: Schema) -> ActionCodec:
             f"schema '{schema.name}' is not one of Showdown battles. Convert battle logs first."
         )
     return CODECS[schema.hints["action_space"]]
+
+
+def embedder_of(schema: Schema) -> Embedder:
+    """The embedder of a battle dataset, or of a policy trained on one."""
+    return load_embedder(schema.fields["states"].feature_names or ())
 
 
 @lru_cache(maxsize=16)

@@ -17,6 +17,9 @@ from rlkit_data.errors import DatasetNotFoundError, SettingError, StorageError, 
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_file
 from rlkit_data.system.processes import available_cores, process_pool
+from rlkit_schemas import Schema
+from rlkit_trainers.battle.arena import SHOWDOWN, is_showdown, name_of
+from rlkit_trainers.collection.battles import battle_episodes
 from rlkit_trainers.collection.exploration import Explorer
 from rlkit_trainers.envs import EnvSource, env_name, env_schema, make_env
 from rlkit_trainers.inference.players import SCRIPTED, run_or_script, with_code
@@ -44,6 +47,9 @@ def collect(
     uncertainty: float | None = None,
     network: Callable[..., Any] | None = None,
     algorithm: type[Any] | None = None,
+    opponent: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    team: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Add `episodes` episodes to the dataset `output` as one revision, creating it if need be.
 
@@ -62,6 +68,8 @@ def collect(
             with `uncertainty`. By default the policy is greedy. Where the probability of a discrete action is
             known, it is stored as `behavior_probabilities`.
         network, algorithm: as for `load_policy`.
+        opponent, format, team: for the environment "showdown", as for `evaluate`. Against "self", both sides
+            of each battle are stored.
     Returns:
         `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
     """
@@ -70,35 +78,52 @@ def collect(
     explorer = Explorer.from_settings(
         explore, epsilon=epsilon, temperature=temperature, uncertainty=uncertainty
     )
+    if is_showdown(env, opponent=opponent, format=format, team=team):
+        if raw:
+            raise SettingError("Battles are collected into a dataset only. Leave out --raw.")
+        count, schema = _extent(output)
+        policy, seed = with_code(policy, network, algorithm), episode_seed(seed, count)
+        battles = battle_episodes(
+            policy, opponent, episodes, seed, explorer, schema, format=format, team=team
+        )
+        return _store(battles, episodes, output, None, f"{name_of(policy)} plays {SHOWDOWN}")
     policy = with_code(run_or_script(policy, env), network, algorithm)
     explorer.player(policy, env)  # Fails here, and not in every worker, if they do not go together.
-    first = _raw_count(Path(output).expanduser()) if raw else _dataset_count(output)
+    first = _raw_count(Path(output).expanduser()) if raw else _extent(output)[0]
     seeds = [episode_seed(seed, first + i) for i in range(episodes)]
     name = policy if policy in SCRIPTED else require("rlkit_trainers.runs.run", "train").Run(policy).label
     metadata = {"env": env_name(env), "policy": name, **explorer.settings()}
     record = partial(_record, env, policy, explorer, game_states, labels, metadata)
-    workers = 1 if explorer.keeps_counts else workers
-    summary: dict[str, Any] = {"episodes": episodes, "steps": 0, "mean_return": 0.0}
-
-    def recorded() -> Iterator[Episode]:
-        with progress_bar(episodes, "collect", "episode") as bar:
-            for episode in _in_parallel(record, seeds, workers):
-                summary["steps"] += len(episode.fields["rewards"])
-                summary["mean_return"] += float(episode.fields["rewards"].sum()) / episodes
-                yield episode
-                bar.update()
-
+    played = _in_parallel(record, seeds, 1 if explorer.keeps_counts else workers)
     if raw:
-        for number, episode in enumerate(recorded(), start=first):
+        summary: dict[str, Any] = {}
+        for number, episode in enumerate(_tallied(played, episodes, summary), start=first):
             _write_raw(Path(output).expanduser() / f"episode_{number:06d}.pt", episode.fields)
         return summary
-    with (
-        make_env(env) as example,
-        DatasetWriter(output, env_schema(example), message=f"{name} plays {env_name(env)}") as writer,
-    ):
-        for episode in recorded():
+    with make_env(env) as example:
+        schema = env_schema(example)
+    return _store(played, episodes, output, schema, f"{name} plays {env_name(env)}")
+
+
+def _store(
+    played: Iterator[Episode], count: int, output: str | os.PathLike[str], schema: Schema | None, message: str
+) -> dict[str, Any]:
+    summary: dict[str, Any] = {}
+    with DatasetWriter(output, schema, message=message) as writer:
+        for episode in _tallied(played, count, summary):
             writer.add(episode)
     return summary | {"revision": writer.revision}
+
+
+def _tallied(played: Iterator[Episode], count: int, summary: dict[str, Any]) -> Iterator[Episode]:
+    """The `count` episodes, under a progress bar. Their totals go into `summary`."""
+    summary |= {"episodes": count, "steps": 0, "mean_return": 0.0}
+    with progress_bar(count, "collect", "episode") as bar:
+        for episode in played:
+            summary["steps"] += len(episode.fields["rewards"])
+            summary["mean_return"] += float(episode.fields["rewards"].sum()) / count
+            yield episode
+            bar.update()
 
 
 def _record(
@@ -145,11 +170,13 @@ def _in_parallel(
             yield from pending.popleft().result()
 
 
-def _dataset_count(output: str | os.PathLike[str]) -> int:
+def _extent(output: str | os.PathLike[str]) -> tuple[int, Schema | None]:
+    """How many episodes the dataset has so far, and its schema."""
     try:
-        return len(load_dataset(output))
+        dataset = load_dataset(output)
     except DatasetNotFoundError:
-        return 0
+        return 0, None
+    return len(dataset), dataset.schema
 
 
 def _raw_count(folder: Path) -> int:

@@ -11,7 +11,9 @@ from rlkit_data import Dataset, load_dataset
 from rlkit_data.errors import SettingError, UnsuitableError, require
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
+from rlkit_trainers.battle.arena import is_showdown
 from rlkit_trainers.envs import EnvSource, env_name, make_env
+from rlkit_trainers.evaluation.battles import evaluate_battles
 from rlkit_trainers.inference.players import SCRIPTED, make_player, run_or_script, with_code
 from rlkit_trainers.play.episodes import Player, judge, play_episodes
 
@@ -37,6 +39,9 @@ def evaluate(
     algorithm: type[Any] | None = None,
     estimate: bool = False,
     horizon: int | None = None,
+    opponent: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    team: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Judge a run on `dataset`, or by playing `env`. Returns JSON data.
 
@@ -55,13 +60,18 @@ def evaluate(
         gamma: the discount of the return that is estimated on a dataset: by default 1, with `estimate` 0.99.
         network, algorithm: as for `load_policy`.
         estimate: add what `estimate_return` gives for all of `dataset`, with `horizon` and `seed`.
+        opponent: in the environment "showdown", "heuristics" (the default), "max-power", "random" or a run.
+            Any of these may also be `run`. The result has `win_rate` and `invalid_choices`.
+        format: of those battles, such as "gen9randombattle"; by default one that suits the run.
+        team: for a format without random teams, a file with one, or a folder of such.
     """
     if (estimate and dataset is None) or (horizon is not None and not estimate):
         raise SettingError("--estimate needs --dataset, and --horizon needs --estimate. Give those too.")
     gamma = (0.99 if estimate else 1.0) if gamma is None else gamma
     if not 0 <= gamma <= 1 or (gamma != 1 and dataset is None):
         raise SettingError(f"gamma is {gamma}. Give a value from 0 to 1, and only with a dataset.")
-    run = with_code(run_or_script(run, env), network, algorithm)
+    battles = is_showdown(env, opponent=opponent, format=format, team=team)
+    run = with_code(run if battles else run_or_script(run, env), network, algorithm)
     if not isinstance(run, str | os.PathLike) and (dataset is not None or lookahead):
         raise SettingError("A dataset and a lookahead need a run's folder. Give that, or just env= to play.")
     if dataset is not None and env is None and gif is None and run not in SCRIPTED:
@@ -81,6 +91,12 @@ def evaluate(
         )
     if episodes < 1 or seed < 0:
         raise SettingError("episodes must be at least 1, and seed at least 0.")
+    if battles:
+        if gif is not None or lookahead:
+            raise SettingError(
+                "Battles have no pictures and no model to search. Leave out --gif and --lookahead."
+            )
+        return evaluate_battles(run, opponent, episodes, seed, format=format, team=team, device=device)
     player = make_player(run, env, device, lookahead)
     if gif is not None:
         _save_gif(Path(gif), env, player, seed)

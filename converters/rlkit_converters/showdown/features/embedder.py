@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import translate
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -60,6 +60,11 @@ class Embedder:
         blocks = _blocks(snapshots, generation, self._engineered)
         values = np.concatenate([block.values() for block in blocks], axis=1)
         return values if self._columns is None else values.take(self._columns, axis=1)
+
+
+@lru_cache(maxsize=4)
+def load_embedder(features: str | tuple[str, ...] = "full") -> Embedder:
+    return Embedder(features)
 
 
 def _blocks(rows: Sequence[bytes], generation: int, engineered: bool) -> list[Block]:

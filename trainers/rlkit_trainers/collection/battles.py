@@ -1,0 +1,78 @@
+"""`collect --env showdown`: play battles on a private server, and keep the player's view of each."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from rlkit_data import Episode
+from rlkit_data.errors import SettingError
+from rlkit_schemas import Schema
+from rlkit_trainers.battle.arena import SELF, SHOWDOWN, TEACHER, Contestant, name_of, open_arena
+from rlkit_trainers.collection.exploration import Explorer, boltzmann, epsilon_greedy
+
+_WAYS = {"epsilon-greedy": epsilon_greedy, "boltzmann": boltzmann}
+
+
+def battle_episodes(
+    player: Contestant,
+    opponent: Contestant | None,
+    count: int,
+    seed: int,
+    explorer: Explorer,
+    like: Schema | None,
+    *,
+    format: str | None,
+    team: str | os.PathLike[str] | None,
+) -> Iterator[Episode]:
+    """`count` episodes: one for each battle, or against "self", one for each side.
+
+    Args:
+        like: the schema of the dataset that they are for, if it exists.
+    """
+    name = name_of(player)
+    if explorer.way not in (None, *_WAYS):
+        raise SettingError(f"{explorer.way} counts states, and no two of a battle are alike. Use boltzmann.")
+
+    def explore(model: Any) -> Any:
+        nonlocal like
+        like = like or model.schema
+        return model if explorer.way is None else _Exploring(model, explorer, seed)
+
+    epsilon = explorer.strength if explorer.way == "epsilon-greedy" else 0.0
+    arena = open_arena(player, opponent, format=format, team=team, explore=explore, epsilon=epsilon)
+    if explorer.way == "boltzmann" and name in arena.SCRIPTS:
+        raise SettingError(f"{name} has no scores to sample by. Explore with --epsilon.")
+    metadata = {
+        "env": SHOWDOWN,
+        "policy": name,
+        "against": name_of(opponent or TEACHER),
+        **explorer.settings(),
+    }
+    sides = 2 if opponent == SELF else 1
+    with closing(arena.play(-(-count // sides), seed)) as games:
+        views = (episode for game in games for episode in game.episodes(like, both=sides == 2))
+        for episode in islice(views, count):
+            yield replace(episode, metadata={**episode.metadata, **metadata})
+
+
+class _Exploring:
+    """A model whose `act` draws its actions."""
+
+    def __init__(self, model: Any, explorer: Explorer, seed: int) -> None:
+        self.schema, self.new_history, self._model = model.schema, model.new_history, model
+        self._chances, self._strength = _WAYS[str(explorer.way)], explorer.strength
+        self._rng = np.random.default_rng(seed)
+
+    def act(self, states: np.ndarray, action_masks: np.ndarray, *, histories: Sequence[Any]) -> np.ndarray:
+        actions = []
+        for scores in self._model.scores(states, action_masks, None, histories):
+            legal = np.flatnonzero(np.isfinite(scores))
+            actions.append(
+                self._rng.choice(legal, p=self._chances(scores[legal].astype(float), self._strength))
+            )
+        return np.array(actions)
