@@ -53,7 +53,14 @@ class Reading:
     end: str
 
 
-Item = Episode | Rejected | Note | Doubt | Reading
+@dataclass(frozen=True)
+class Elsewhere:
+    """Stands for episodes of another kind than `ReadOptions.kind`. They get a dataset of their own."""
+
+    kind: str
+
+
+Item = Episode | Rejected | Note | Doubt | Reading | Elsewhere
 """What a converter yields."""
 
 
@@ -77,6 +84,7 @@ class ReadOptions:
         time_limit: from `--time-limit`, for logs that run on without a mark at a time-out.
         layout: from `--layout`, what the rows mean; by default the content decides.
         encoding, decimal: of text, from `--encoding` and `--decimal` ("point" or "comma").
+        kind: that of the dataset being written, for a converter that has `kind_of`. With None, any will do.
     """
 
     renames: Mapping[str, str] = field(default_factory=dict)
@@ -86,6 +94,7 @@ class ReadOptions:
     layout: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    kind: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,8 @@ class Converter(Protocol):
     - `companions(path)`: the further files that it reads with this one, which are no inputs of their own.
     - `parts(folder)`, if its folders are large or grow: it yields each `Part`, and a `Rejected` or a `Note`
       for what belongs to none. `convert` then reads the parts, and does not call `read`.
+    - `kind_of(schema)`, if its episodes come in kinds that no one dataset can hold: a word for that of a
+      schema, or None for a foreign one. `read` then yields `Elsewhere` for all but `ReadOptions.kind`.
     - `narrate`, as `report.samples.Narrator` describes it, so that reports show its episodes as text.
     """
 

@@ -67,7 +67,7 @@ def _score_logged(codec: ActionCodec, decision: Decision, entry: Truth) -> dict[
     return {
         "recovered": action >= 0 and meaning == _meaning(codec, entry["choice"], request),
         "numbered": action == codec.encode(entry["choice"], request),
-        "legal": action >= 0 and bool(mask[action]),
+        "legal": action >= 0 and bool(mask[action]) and "amended" not in decision.request,
         "equal": oracle.is_exact(request) and allowed == set(np.flatnonzero(mask)),
     }
 

@@ -132,8 +132,15 @@ def convert(sources: tuple[str, ...], output: str | None, **options: Any) -> Non
         raise
     _explain(report)
     is_dry = options["dry_run"]
-    for line in (line for summary in report.summaries for line in summary.lines()) if is_dry else ():
-        result(line)
+    for name, part in {"dry run" if is_dry else output: report, **report.others}.items():
+        for line in (line for summary in part.summaries for line in summary.lines()) if is_dry else ():
+            result(line)
+        result(f"{name}: {_totals(part, is_dry, len(report.rejected) if part is report else 0)}")
+    if report.rejected:
+        raise SystemExit(_PARTLY_DONE)
+
+
+def _totals(report: "Report", is_dry: bool, rejected: int) -> str:
     found = f"{counted(report.episodes, 'episode')} ({counted(report.steps, 'step')})"
     parts = {
         f"revision {report.revision}: added {found} from {counted(report.files, 'file')}": report.revision,
@@ -141,13 +148,9 @@ def convert(sources: tuple[str, ...], output: str | None, **options: Any) -> Non
         "nothing new": not (report.revision or is_dry),
         f"replaced {counted(report.removed, 'episode')}": report.removed,
         f"skipped {counted(report.skipped, 'file')} that it already has": report.skipped,
-        f"rejected {counted(len(report.rejected), 'input')}": report.rejected,
+        f"rejected {counted(rejected, 'input')}": rejected,
     }
-    result(
-        f"{'dry run' if is_dry else output}: " + "; ".join(part for part, applies in parts.items() if applies)
-    )
-    if report.rejected:
-        raise SystemExit(_PARTLY_DONE)
+    return "; ".join(part for part, applies in parts.items() if applies)
 
 
 def _explain(report: "Report") -> None:
@@ -155,6 +158,8 @@ def _explain(report: "Report") -> None:
         message(f"note: ignored {counted(len(report.ignored), 'stray file')}: {some(report.ignored, 5)}")
     for note, files in report.notes.items():
         message(f"note: {note} ({counted(files, 'file')})")
+    if report.others:
+        message("note: These episodes are of kinds that no one dataset can hold, so each kind has its own.")
     by_reason: dict[str, list[str]] = {}
     for rejected in dict.fromkeys(report.rejected):
         by_reason.setdefault(rejected.reason, []).append(rejected.source)

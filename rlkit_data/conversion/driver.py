@@ -1,35 +1,22 @@
 """The driver of a conversion: it finds the inputs, hands them to workers, and commits once."""
 
-import dataclasses
-import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rlkit_data.conversion import action_spaces, advice, engines
-from rlkit_data.conversion.deduplication import Deduplication
-from rlkit_data.conversion.inputs import find_inputs
+from rlkit_data.conversion import action_spaces, advice
+from rlkit_data.conversion.destination import Destination, beside
+from rlkit_data.conversion.inputs import Input, find_inputs
 from rlkit_data.conversion.reading import Settings
 from rlkit_data.conversion.report import ConversionError, Report
-from rlkit_data.conversion.schema_inference import infer_schema
-from rlkit_data.conversion.summary import Summary
-from rlkit_data.conversion.tasks import Outcome, Task, divide
 from rlkit_data.converter import ReadOptions, Rejected, installed_converters, known_layouts
 from rlkit_data.errors import RlkitError
 from rlkit_data.frames import Video
-from rlkit_data.progress import progress_bar
-from rlkit_data.store.snapshot import Snapshot
 from rlkit_data.store.storage import Location, open_storage
-from rlkit_data.store.transaction import Transaction
-from rlkit_data.system.processes import available_cores
 from rlkit_data.system.wording import some
-from rlkit_schemas import Schema, SchemaConflict
 from rlkit_schemas.named import NAMED_SCHEMAS
-
-_CLUSTER_WORKERS = 64  # Assumed when dividing the work, as a cluster may grow while it runs.
 
 
 def convert(
@@ -58,7 +45,8 @@ def convert(
 
     The arguments are the flags of `rlkit-data convert`; `converter` is `--from`, `renames` is `--map`, and
     `flags` holds the converters' own. A `Video` holds `--video`, `--quality` and `--lossless`. A dry run
-    needs no `output`.
+    needs no `output`. Episodes of a kind that it cannot hold, such as doubles among singles, go into a dataset
+    beside it; see `Report.others`.
 
     Raises:
         ConversionError: if no input can be read, or with `strict` if any cannot, or only with a doubt.
@@ -80,42 +68,42 @@ def convert(
     flags = {**(flags or {}), **({action_spaces.FLAG: action_space} if action_space else {})}
     options = ReadOptions(renames or {}, trust_pickle, flags, time_limit, layout, encoding, decimal)
     settings, report = Settings(options, schema, Video.of(video)), Report()
-    storage = None if output is None else open_storage(output, storage_options)
-    deduplication = Deduplication(settings.fingerprint(), replace, report)
-    head = Snapshot.latest(storage) if storage else None
     chosen = {converter: converters[converter]} if converter else converters
     found = find_inputs(paths, chosen, None if output is None else Path(output), report)
-    inputs = deduplication.new_inputs(found, head)
-    task = Task(inputs, settings, head.manifest.schema if head else infer_schema(inputs, settings), replace)
-    if dry_run or storage is None:
-        _, outcomes = _run(task, workers, scheduler, report)
+    message = ", ".join(path.absolute().name for path in paths[:5]) + (", ..." if paths[5:] else "")
+    with ExitStack() as transactions:
+
+        def fill(
+            url: Location | None, inputs: Sequence[Input], kind: str | None, report: Report
+        ) -> Destination:
+            storage = None if url is None else open_storage(url, storage_options)
+            destination = Destination(storage, inputs, settings, kind, replace, report)
+            destination.run(None if dry_run else transactions, workers, scheduler)
+            return destination
+
+        first, others = fill(output, found, None, report), []
+        for kind, inputs in first.elsewhere.items():
+            url = None if output is None else beside(output, kind)
+            others.append(fill(url, inputs, kind, report.others.setdefault(url or kind, Report())))
+            _take_remarks(report, others[-1].report)
         _check(report, paths, strict)
-        lengths, terminated = (
-            np.array([end for outcome in outcomes for end in outcome.ends], int).reshape(-1, 2).T
-        )
-        report.files, report.episodes = sum(outcome.files for outcome in outcomes), len(lengths)
-        report.steps = int(lengths.sum())
-    else:
-        with Transaction(storage) as transaction:
-            writing = dataclasses.replace(task, destination=(storage, transaction.id))
-            grown, outcomes = _run(writing, workers, scheduler, report)
-            _check(report, paths, strict)
-            assert grown is not None
-            segments = [transaction.open(line) for outcome in outcomes for line in outcome.segments]
-            message = ", ".join(path.absolute().name for path in paths[:5]) + (", ..." if paths[5:] else "")
-            manifest = transaction.commit(
-                lambda head: deduplication.draft(transaction, head, grown, segments, message)
-            )
-            report.revision = manifest.revision if manifest else None
-            deduplication.conclude()
-            lengths, terminated = (
-                np.array([value for segment in deduplication.segments for value in segment.table[name]], int)
-                for name in ("length", "terminated")
-            )
+        for destination in (*others, first):  # Once the first has a file, a second run passes it over.
+            destination.commit(message)
+    report.warnings += [f"{url}: {text}" for url, other in report.others.items() for text in other.warnings]
+    lengths, terminated = first.ends()
     if len(lengths):
-        report.warnings += advice.about_lengths(lengths, terminated.astype(bool), time_limit)
-        report.warnings += advice.about_options(options, inputs, report)
+        report.warnings += advice.about_lengths(lengths, terminated, time_limit)
+        report.warnings += advice.about_options(options, first.task.inputs, report)
     return report
+
+
+def _take_remarks(report: Report, other: Report) -> None:
+    """A rejection or a doubt that both have met stands once."""
+    known = set(report.rejected)
+    report.rejected += [rejected for rejected in other.rejected if rejected not in known]
+    report.notes += other.notes
+    for text, files in other.doubts.items():
+        report.doubts[text] = list(dict.fromkeys([*report.doubts.get(text, ()), *files]))
 
 
 def _check(report: Report, paths: Sequence[Path], strict: bool) -> None:
@@ -126,44 +114,5 @@ def _check(report: Report, paths: Sequence[Path], strict: bool) -> None:
         report.warnings += [f"{some(files, 3)}: {text}" for text, files in report.doubts.items()]
     if strict and report.rejected:
         raise ConversionError(f"Some inputs in {where} were rejected, so --strict committed nothing.", report)
-    if not (report.summaries or report.skipped):
+    if not any(part.summaries or part.skipped for part in (report, *report.others.values())):
         raise ConversionError(f"Found no episode in {where} that can be added, so nothing changed.", report)
-
-
-def _run(
-    whole: Task, workers: int | None, scheduler: str | None, report: Report
-) -> tuple[Schema | None, list[Outcome]]:
-    workers = workers or (_CLUSTER_WORKERS if scheduler else available_cores())
-    runs = divide(whole.inputs, workers) if whole.inputs else []
-    tasks = [dataclasses.replace(whole, inputs=run) for run in runs]
-    with progress_bar(len(whole.inputs), "converting", " files") as bar:
-        episodes = itertools.count(1)
-
-        def progress(files: int) -> None:
-            if not files:
-                bar.set_postfix_str(f"{next(episodes):,} episodes", refresh=False)
-            bar.miniters = 0  # Else it is drawn again only after whole files.
-            bar.update(files)
-
-        if scheduler:
-            outcomes = engines.run_on_dask(tasks, scheduler, progress)
-        else:
-            outcomes = engines.run_locally(tasks, workers, progress)
-    schema = whole.schema
-    summaries: dict[object, Summary] = {}
-    for number, (task, outcome) in enumerate(zip(tasks, outcomes, strict=True)):
-        try:
-            schema = schema.merged(outcome.schema) if schema and outcome.schema else schema or outcome.schema
-        except SchemaConflict:
-            # Two tasks each met a new field. The earlier one's stands, as in a serial run.
-            outcome = outcomes[number] = dataclasses.replace(task, schema=schema).run()
-            schema = outcome.schema
-        report.rejected += outcome.rejected
-        report.notes += outcome.notes
-        for text, file in outcome.doubts:
-            report.doubts.setdefault(text, []).append(file)
-        for kind, summary in outcome.summaries.items():
-            if summaries.setdefault(kind, summary) is not summary:
-                summaries[kind].add(summary)
-    report.summaries = list(summaries.values())
-    return schema, outcomes

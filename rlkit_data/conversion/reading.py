@@ -31,6 +31,9 @@ class Settings:
         given = self.options.flags.get(action_spaces.FLAG)
         return given if given in (action_spaces.CONTINUOUS, action_spaces.DISCRETE) else None
 
+    def of_kind(self, kind: str | None) -> "Settings":
+        return replace(self, options=replace(self.options, kind=kind))
+
     def fingerprint(self) -> str:
         """Stored with each source, to tell a repeated run from one with other options."""
         options = self.options

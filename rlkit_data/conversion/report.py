@@ -21,6 +21,8 @@ class Report:
         warnings: what the user should act on.
         doubts: the readings among those that the content could not confirm, each with its files.
         summaries: how each kind of input was read.
+        others: by path, the further datasets beside this one, for episodes of kinds that it cannot hold.
+            Their rejections, notes and warnings are in this report.
     """
 
     revision: int | None = None
@@ -35,6 +37,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     doubts: dict[str, list[str]] = field(default_factory=dict)
     summaries: list[Summary] = field(default_factory=list)
+    others: dict[str, "Report"] = field(default_factory=dict)
 
 
 class ConversionError(RlkitError):

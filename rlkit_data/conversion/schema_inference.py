@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rlkit_data.conversion.inputs import Input
 from rlkit_data.conversion.reading import Settings, admit, read_input
+from rlkit_data.converter import installed_converters
 from rlkit_data.episode import Episode
 from rlkit_data.errors import FormatError
 from rlkit_data.store.record import Record
@@ -43,6 +44,17 @@ def infer_schema(inputs: Sequence[Input], settings: Settings) -> Schema | None:
         )
 
     return max(sample, key=support)[1] if sample else None
+
+
+def infer_kind(schema: Schema | None, inputs: Sequence[Input], settings: Settings) -> str | None:
+    """The kind of episodes that a dataset with this schema takes, or with none yet, that of the first one."""
+    converters = installed_converters()
+    for found in inputs:
+        if kind_of := getattr(converters[found.converter], "kind_of", None):
+            schemas = (item.schema for item in read_input(found, settings) if isinstance(item, Episode))
+            if first := schema or next(schemas, None):
+                return kind_of(first)
+    return None
 
 
 def _outline(schema: Schema) -> tuple[object, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from rlkit_data.conversion.inputs import Input, unreadable
 from rlkit_data.conversion.reading import Settings, admit, read_input
 from rlkit_data.conversion.summary import AS_DEFINED, Summary
-from rlkit_data.converter import Doubt, Note, Reading, Rejected
+from rlkit_data.converter import Doubt, Elsewhere, Note, Reading, Rejected
 from rlkit_data.episode import Episode, cameras
 from rlkit_data.errors import FormatError
 from rlkit_data.store.manifest import SegmentLine
@@ -36,6 +36,7 @@ class Outcome:
     notes: Counter[str] = field(default_factory=Counter)
     doubts: list[tuple[str, str]] = field(default_factory=list)  # Each with its file.
     summaries: dict[object, Summary] = field(default_factory=dict)
+    elsewhere: dict[str, dict[Input, None]] = field(default_factory=dict)  # By kind, the inputs that have it.
     files: int = 0
     ends: list[tuple[int, bool]] = field(
         default_factory=list
@@ -88,13 +89,17 @@ class Task:
         remarks: dict[Note | Doubt, None] = {}
         misfits: list[Rejected] = []
         kinds: set[object] = set()
-        number, reading = 0, AS_DEFINED
+        number, reading, belongs_here = 0, AS_DEFINED, True
         for item in read_input(found, self.settings):
             if isinstance(item, Note | Doubt):
                 remarks[item] = None
                 continue
             if isinstance(item, Reading):
                 reading = item
+                continue
+            if isinstance(item, Elsewhere):
+                outcome.elsewhere.setdefault(item.kind, {})[found] = None
+                belongs_here = False
                 continue
             if isinstance(item, Rejected):
                 outcome.rejected.append(item)
@@ -125,7 +130,7 @@ class Task:
         outcome.files += bool(kinds)
         for kind in kinds:
             outcome.summaries[kind].files += 1
-        if kinds or not number:
+        if kinds or (belongs_here and not number):
             outcome.notes.update(remark.text for remark in remarks if isinstance(remark, Note))
             outcome.doubts += [(remark.text, found.name) for remark in remarks if isinstance(remark, Doubt)]
 

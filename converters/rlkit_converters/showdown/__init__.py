@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlkit_data.converter import Doubt, Flag, Note, ReadOptions, Rejected
+from rlkit_data.converter import Flag, Item, ReadOptions
 from rlkit_data.system.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rlkit_converters.showdown.play.player import PolicyPlayer
     from rlkit_converters.showdown.play.server import local_server
     from rlkit_converters.showdown.schema import choose_codec, codec_of
-    from rlkit_data.episode import Episode
+    from rlkit_schemas import Schema
 
 __all__ = [
     "DOUBLES",
@@ -58,6 +58,9 @@ FLAGS = (
     Flag("features", "The set simple, raw, full (the default), or names and patterns joined by commas."),
     Flag("action-space", "Use this action space, such as doubles for VGC among other doubles."),
     Flag("omniscient", "Put the opponent's hidden sets and exact HP in the states.", switch=True),
+    Flag("min-rating", "Keep only the players with at least this rating."),
+    Flag("generation", "Of the logs that state none; by default the earliest that fits each."),
+    Flag("no-hindsight", "Do not fill in a player's own team from later in a replay.", switch=True),
     Flag("keep-names", "Store the players' names as metadata.", switch=True),
     Flag("keep-chat", "Store the chat, with its authors' names, as metadata.", switch=True),
 )
@@ -69,7 +72,14 @@ def sniff(path: Path) -> bool:
     return path.is_file() and holds_logs(path)
 
 
-def read(path: Path, options: ReadOptions) -> "Iterator[Episode | Rejected | Note | Doubt]":
+def kind_of(schema: "Schema") -> str | None:
+    from rlkit_converters.showdown.choices.codec import CODECS
+
+    space = schema.hints.get("action_space")
+    return space if space in CODECS else None
+
+
+def read(path: Path, options: ReadOptions) -> Iterator[Item]:
     from rlkit_converters.showdown.converter import read_battles
 
     return read_battles(path, options)

@@ -17,6 +17,8 @@ TYPES = (
     *("normal", "fire", "water", "electric", "grass", "ice", "fighting", "poison", "ground"),
     *("flying", "psychic", "bug", "rock", "ghost", "dragon", "dark", "steel", "fairy", "stellar"),
 )
+_FIRST_SPECIES = {6: "chespin", 7: "rowlet", 8: "grookey", 9: "sprigatito"}
+_REGIONS = {"-Alola": 7, "-Galar": 8, "-Hisui": 9, "-Paldea": 9}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,14 @@ class Dex:
 @cache
 def load_dex(generation: int = LATEST_GENERATION) -> Dex:
     return Dex(generation)
+
+
+def debut(id: str) -> int:
+    """The generation that brought a species or a forme, if that is after the fifth; else 0."""
+    dex = load_dex()
+    species, real = dex.species(id), dex.species("pecharunt").number  # Made-up species follow that one.
+    firsts = [g for g, first in _FIRST_SPECIES.items() if dex.species(first).number <= species.number <= real]
+    return max([0, *firsts, *(g for forme, g in _REGIONS.items() if forme in species.name)])
 
 
 @cache

@@ -1,6 +1,8 @@
 """One side's view of a battle as an episode."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -24,29 +26,52 @@ def to_episode(
     codec: ActionCodec | None = None,
     *,
     omniscient: bool = False,
+    hindsight: bool = True,
 ) -> Episode:
     """One step for each decision of `side`. The codec defaults to `choose_codec(record)`."""
+    return to_episodes(record, [side], embedder, codec, omniscient=omniscient, hindsight=hindsight)[0]
+
+
+def to_episodes(
+    record: BattleRecord,
+    sides: Sequence[str],
+    embedder: Embedder,
+    codec: ActionCodec | None = None,
+    **view: bool,
+) -> list[Episode]:
+    """`to_episode` for each side. Their states are embedded together, which is cheaper."""
     codec = codec or choose_codec(record)
     if codec.slots != record.header.slots:
         raise FormatError(
             f"it is a {record.header.game_type} battle, which the {codec.name} action space cannot describe. "
             "Leave it out with --format."
         )
-    iterator = BattleIterator(record, side, omniscient=omniscient)
-    decisions, snapshots = [], []
-    for decision in iterator.decisions():
-        decisions.append(decision)
+    decisions: list[list[Decision]] = []
+    snapshots = []
+    for side in sides:
+        iterator = BattleIterator(record, side, **view)
+        decisions.append([])
+        for decision in iterator.decisions():
+            decisions[-1].append(decision)
+            snapshots.append(embedder.snapshot(iterator.state))
+        if not decisions[-1]:
+            raise FormatError("the battle ends before its first decision. Leave it out.")
         snapshots.append(embedder.snapshot(iterator.state))
-    if not decisions:
-        raise FormatError("the battle ends before its first decision. Leave it out.")
-    states = embedder.embed_snapshots(
-        [*snapshots, embedder.snapshot(iterator.state)], record.header.generation
-    )
-    actions, masks, exact = zip(*(_act(codec, decision) for decision in decisions), strict=True)
+    states = embedder.embed_snapshots(snapshots, record.header.generation)
+    schema, starts = battle_schema(codec, embedder.feature_names), accumulate(len(d) + 1 for d in decisions)
+    return [
+        build_episode(_fields(record, side, codec, own, rows), _metadata(record, side), schema=schema)
+        for side, own, rows in zip(sides, decisions, np.split(states, list(starts)), strict=False)
+    ]
 
+
+def _fields(
+    record: BattleRecord, side: str, codec: ActionCodec, decisions: Sequence[Decision], states: np.ndarray
+) -> dict[str, np.ndarray]:
+    actions, masks, exact = zip(*(_act(codec, decision) for decision in decisions), strict=True)
     outcome = {side: 1.0, OPPONENT[side]: -1.0}.get(record.winner or "", 0.0)
     last = np.arange(len(decisions)) == len(decisions) - 1
-    fields = {
+    return {
         "states": states,
         "actions": np.array(actions, np.int64),
         "action_masks": np.stack(masks),
@@ -59,7 +84,6 @@ def to_episode(
         "decision_kinds": np.array([DECISION_KINDS.index(decision.kind) for decision in decisions], np.int8),
         "turns": np.array([decision.turn for decision in decisions], np.int32),
     }
-    return build_episode(fields, _metadata(record, side), schema=battle_schema(codec, embedder.feature_names))
 
 
 def _act(codec: ActionCodec, decision: Decision) -> tuple[int, np.ndarray, bool]:
@@ -70,7 +94,7 @@ def _act(codec: ActionCodec, decision: Decision) -> tuple[int, np.ndarray, bool]
             action = codec.encode(decision.choice, decision.request)
     if mask[action] if action >= 0 else mask.any():
         return action, mask, decision.exact
-    # The server took a choice that the usual rules forbid, so this format has its own and none is trusted.
+    # Not even an amended request offers what the server took, as with one gimmick in both slots.
     return action, codec.loosest_mask(decision.kind), False
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
+from rlkit_converters.showdown.choices.amending import amend
 from rlkit_converters.showdown.choices.requests import Request, build_request, is_exact
 from rlkit_converters.showdown.choices.sightings import Witness
 from rlkit_converters.showdown.parsing.choice_strings import TEAM_PREVIEW, format_team_choice
@@ -11,6 +11,8 @@ from rlkit_converters.showdown.parsing.protocol import SIDES, Event
 from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
 from rlkit_converters.showdown.state.battle import BattleState
+from rlkit_converters.showdown.state.hindsight import recall_team
+from rlkit_converters.showdown.state.illusion import see_through
 from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
 
@@ -42,15 +44,29 @@ class Decision:
 class BattleIterator:
     """One pass through a battle, as the player on `side` saw it or, if `omniscient`, with all the log has.
 
-    `state` changes in place. `events` and `decisions` share the pass, so they can be mixed.
+    `state` changes in place. `events` and `decisions` share the pass, so they can be mixed. Where the log does
+    not give the side's team, `hindsight` fills in all that it will reveal of it, and nothing of the foe's.
     """
 
-    def __init__(self, record: BattleRecord, side: str = "p1", *, omniscient: bool = False) -> None:
+    def __init__(
+        self, record: BattleRecord, side: str = "p1", *, omniscient: bool = False, hindsight: bool = True
+    ) -> None:
         if side not in SIDES:
             raise FormatError(f"side is {side!r}. Pass 'p1' or 'p2'.")
         self.record, self.side = record, side
-        self._tracker = Tracker(record.header, side, record.teams, SIDES if omniscient else (side,))
+        self._events, self._doubtful, recalled = record.events, set[int](), None
+        team = record.teams.get(side)
+        if team is None or side not in record.choices:
+            unmasked, self._doubtful = see_through(
+                record.events, side, any(known.ability == "illusion" for known in team or ())
+            )
+            if team is None and hindsight:
+                self._events, recalled = unmasked, recall_team(record, side, unmasked, self._doubtful)
+            else:
+                self._doubtful |= {i for i, event in enumerate(unmasked) if event is not record.events[i]}
+        self._tracker = Tracker(record.header, side, record.teams, SIDES if omniscient else (side,), recalled)
         self._tracker.orders = {**record.orders, **record.timeline.orders}
+        self._witness = Witness(self._events, self.state, self._doubtful)
         self._position = 0
 
     @property
@@ -62,7 +78,7 @@ class BattleIterator:
 
     def events(self) -> Iterator[Event]:
         """Apply each remaining event, and yield it as this side saw it."""
-        events, arrivals = self.record.events, self.record.timeline.arrivals
+        events, arrivals = self._events, self.record.timeline.arrivals
         while (index := self._position) < len(events):
             self._position = index + 1
             yield self._tracker.apply(events[index], arrivals.get(index))
@@ -74,17 +90,16 @@ class BattleIterator:
                 self._advance(point.position)
                 self.state.kind = point.kind
                 request = build_request(self._tracker, point)
-                if not self.state.own.ordered and any(
-                    entry < point.position for entry in self._witness.doubtful
-                ):
+                if not self.state.own.ordered and any(entry < point.position for entry in self._doubtful):
                     request["inexact"] = True
-                yield Decision(
-                    point.kind, self.state.turn, request, self._choice(point, request), point.position
-                )
+                choice = self._choice(point, request)
+                if choice is not None and point.kind != TEAM_PREVIEW:
+                    amend(request, choice, self.state.own.slots)
+                yield Decision(point.kind, self.state.turn, request, choice, point.position)
         self._advance(len(self.record.events))
 
     def _advance(self, position: int) -> None:
-        events, arrival, apply = self.record.events, self.record.timeline.arrivals.get, self._tracker.apply
+        events, arrival, apply = self._events, self.record.timeline.arrivals.get, self._tracker.apply
         for index in range(self._position, position):
             apply(events[index], arrival(index))
         self._position = position
@@ -96,7 +111,3 @@ class BattleIterator:
         if point.kind == TEAM_PREVIEW and order:
             return point.logged or format_team_choice(index + 1 for index in order)
         return self._witness.choice(point, request)
-
-    @cached_property
-    def _witness(self) -> Witness:
-        return Witness(self.record.events, self.state)

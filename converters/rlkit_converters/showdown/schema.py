@@ -15,8 +15,8 @@ from rlkit_schemas import Discrete, FieldSpec, Schema
 _PREFIX = "showdown-"
 _BEYOND_MDBO = frozenset({"-mega", "-burst", "-zpower", "-candynamax"})
 _ADVICE = (
-    "One dataset has one action space and one list of features. Convert each kind of battle into a dataset "
-    "of its own with --format, which takes singles, doubles, vgc, or format ids such as gen9ou."
+    "One dataset has one action space and one list of features. Give the --features and --action-space that "
+    "it was made with, choose battles with --format, or make another dataset."
 )
 
 

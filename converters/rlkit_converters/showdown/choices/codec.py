@@ -16,6 +16,7 @@ from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.parsing.choice_strings import (
     GIMMICKS,
     MOVE,
+    ONLY_OPTIONS,
     PASS,
     TEAM_PREVIEW,
     SlotChoice,
@@ -29,7 +30,6 @@ from rlkit_converters.showdown.state.battle import MOVE_SLOTS, PARTY_SIZE
 from rlkit_data.errors import FormatError
 
 _POSITIONS = range(1, PARTY_SIZE + 1)
-_ONLY_OPTIONS = ("struggle", "recharge", "fight")  # In no set; each is offered alone, as move 1.
 
 
 class ActionCodec:
@@ -166,7 +166,7 @@ def _number_slot(part: SlotChoice, request: Request, slot: int, slots: int) -> S
     active = request["active"][slot]
     ids = [move["id"] for move in active["moves"]]
     number = part.number or (ids.index(part.name) + 1 if part.name in ids else 0)
-    if not number and part.name in _ONLY_OPTIONS:
+    if not number and part.name in ONLY_OPTIONS:
         return SlotChoice("move", 1)
     if not 0 < number <= len(ids):
         return part

@@ -7,7 +7,7 @@ from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.dex import UNKNOWN
 from rlkit_converters.showdown.parsing.choice_strings import PASS, SlotChoice
 
-_PLAIN_GIMMICKS = {"canTerastallize": "terastallize", "canMegaEvo": "mega", "canUltraBurst": "ultra"}
+PLAIN_GIMMICKS = {"canTerastallize": "terastallize", "canMegaEvo": "mega", "canUltraBurst": "ultra"}
 
 
 @cache
@@ -66,7 +66,7 @@ def _moves(active: dict[str, Any], slot: int, slots: int) -> list[SlotChoice]:
     max_moves = active["maxMoves"]["maxMoves"] if "maxMoves" in active else None
     usual = max_moves if max_moves and not active.get("canDynamax") else active["moves"]
     offers = [("", usual)]
-    offers += [(gimmick, usual) for key, gimmick in _PLAIN_GIMMICKS.items() if active.get(key)]
+    offers += [(gimmick, usual) for key, gimmick in PLAIN_GIMMICKS.items() if active.get(key)]
     if active.get("canZMove"):
         offers.append(("zmove", active["canZMove"]))
     if active.get("canDynamax"):

@@ -33,7 +33,7 @@ def build_request(tracker: Tracker, point: DecisionPoint) -> Request:
 class _Builder:
     def __init__(self, tracker: Tracker, point: DecisionPoint) -> None:
         self.tracker, self.point, self.state, self.side = tracker, point, tracker.state, tracker.state.own
-        self.exact = True
+        self.exact, self.amended = True, False
 
     def build(self) -> Request:
         state, side = self.state, self.side
@@ -62,7 +62,9 @@ class _Builder:
             for index, mon in enumerate(members)
         ]
         request["side"] = {"id": side.id, "pokemon": entries}
-        if not self.exact or (None in members and side.size is None):
+        if self.amended:
+            request["amended"] = True
+        if self.amended or not self.exact or (None in members and side.size is None):
             request["inexact"] = True
         return request
 
@@ -99,6 +101,8 @@ class _Builder:
         if locked and rules.lock_is_doubtful(self.state, mon):  # The player was told; the log shows it later.
             locked = shown or ""
             self.exact &= shown is not None
+        if locked and (index in self.point.answers or self.point.deeds.get(index, locked) != locked):
+            locked, self.amended = "", True  # Something that the log does not show has freed it.
         if locked:
             name = "Recharge" if locked == "recharge" else self.state.dex.move(locked).name
             return {"moves": [{"move": name, "id": locked}], "trapped": True}

@@ -1,11 +1,11 @@
 """Works out a choice from what happened after it, for logs that do not record choices. It never guesses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Any
 
+from rlkit_converters.showdown.choices.codec import number_choice
 from rlkit_converters.showdown.choices.legality import legal_targets, move_target_type, slot_choices
 from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.dex import UNKNOWN
@@ -16,6 +16,7 @@ from rlkit_converters.showdown.parsing.choice_strings import (
     SlotChoice,
     format_choice,
     format_team_choice,
+    parse_choice,
 )
 from rlkit_converters.showdown.parsing.protocol import (
     GIMMICK_EVENTS,
@@ -29,8 +30,8 @@ from rlkit_converters.showdown.parsing.protocol import (
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
 from rlkit_converters.showdown.state import party
 from rlkit_converters.showdown.state.battle import BattleState, Pokemon
-from rlkit_converters.showdown.state.illusion import doubtful_entries
 from rlkit_converters.showdown.state.moves import BLOCKERS, base_move, is_chosen
+from rlkit_data.errors import FormatError
 
 _REDIRECTORS = frozenset({"followme", "ragepowder", "spotlight", "lightningrod", "stormdrain"})
 
@@ -43,14 +44,10 @@ class _Sighting:
 
 
 class Witness:
-    """Reads one side's choices off the events of a replay."""
+    """Reads one side's choices off the events of a replay, of which the `doubtful` entries may be in disguise."""
 
-    def __init__(self, events: Sequence[Event], state: BattleState) -> None:
-        self.events, self.state = events, state
-
-    @cached_property
-    def doubtful(self) -> set[int]:
-        return doubtful_entries(self.events, self.state.viewer, self.state.own.roster)
+    def __init__(self, events: Sequence[Event], state: BattleState, doubtful: Collection[int]) -> None:
+        self.events, self.state, self.doubtful = events, state, doubtful
 
     def choice(self, point: DecisionPoint, request: Request) -> str | None:
         """The choice made at this point, where the state stands now; None if the log hides any of it."""
@@ -77,14 +74,30 @@ class Witness:
             healed = next(self.events[i] for i in count(point.position) if self.events[i][0] == "-heal")
             revived = side.named(nickname(healed[1]))
             return SlotChoice("switch", side.party.index(revived) + 1) if revived in side.party else None
-        options = slot_choices(request, slot, side.slots)
         if point.kind == SWITCH:
-            return PASS if PASS in options else None
-        if len(options) == 1 and (options[0] == PASS or "pp" not in request["active"][slot]["moves"][0]):
-            return options[0]
-        mover = side.party[slot]
-        sighting = None if point.entries[slot] in self.doubtful else self._watch(point.position, slot)
+            return PASS if PASS in slot_choices(request, slot, side.slots) else None
+        moves = request["active"][slot]["moves"] if slot < len(request["active"]) else []
+        if len(moves) < 2:
+            options = slot_choices(request, slot, side.slots)
+            if len(options) == 1 and (options[0] == PASS or "pp" not in moves[0]):
+                return options[0]
+        if point.entries[slot] in self.doubtful:
+            return None
+        if point.logged and (logged := self._logged_move(point.logged, request, slot)):
+            return logged
+        mover, sighting = side.party[slot], self._watch(point.position, slot)
         return self._move(sighting, mover, request["active"][slot], slot) if sighting and mover else None
+
+    def _logged_move(self, choice: str, request: Request, slot: int) -> SlotChoice | None:
+        """Only a name is of use. A number counts in the true order, which a replay does not show."""
+        try:
+            parts = parse_choice(choice)
+        except FormatError:
+            return None
+        if slot >= len(parts) or parts[slot].verb != "move" or not parts[slot].name:
+            return None
+        numbered = number_choice(parts, request, self.state.header.slots)[slot]
+        return numbered if numbered.number else None
 
     def _move(
         self, sighting: _Sighting, mon: Pokemon, active: dict[str, Any], slot: int
@@ -184,4 +197,5 @@ class Witness:
         picks = min(header.picks or len(families), len(families))
         if len(seen) >= side.slots and picks == len(families):
             seen += [position for position in range(1, picks + 1) if position not in seen]
-        return format_team_choice(seen) if seen and len(seen) == picks else None
+        order = [*seen[: side.slots], *sorted(seen[side.slots :])]
+        return format_team_choice(order) if seen and len(seen) == picks else None

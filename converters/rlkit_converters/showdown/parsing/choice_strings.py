@@ -11,6 +11,7 @@ from rlkit_data.errors import FormatError
 TEAM_PREVIEW, MOVE, SWITCH = "teampreview", "move", "switch"
 DECISION_KINDS = (TEAM_PREVIEW, MOVE, SWITCH)
 GIMMICKS = ("terastallize", "mega", "zmove", "dynamax", "ultra")
+ONLY_OPTIONS = ("struggle", "recharge", "fight")  # In no set; each is offered alone, as move 1.
 
 _SYNONYMS = {"terastal": "terastallize", "megax": "mega", "megay": "mega", "max": "dynamax"}
 _TARGET = re.compile(r"[+-]?[12]")

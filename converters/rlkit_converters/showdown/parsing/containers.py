@@ -8,8 +8,12 @@ from rlkit_converters.showdown.parsing.protocol import SIDES
 from rlkit_data.errors import FormatError
 from rlkit_data.system.text import encoding_of
 
-_OPENING = r"\|(?:player\|p[1-4]\||gametype\||switch\|p[12]a)"
-_TEXT_LOG = re.compile(rf"(?:^|\r)[ \t]*{_OPENING}", re.MULTILINE)
+MAX_LOG_BYTES = 16 << 20
+# The columns of a dump that are read.
+KEYS = frozenset({"log", "inputlog", "id", "roomid", "formatid", "format", "rating", "players", "p1", "p2"})
+
+_OPENING = r"\|(?:player\|p[1-4]\||gametype\||switch\|p[12]a?:)"
+_TEXT_LOG = re.compile(rf'(?:^|\r|\\n|[,;\t]")[ \t]*{_OPENING}', re.MULTILINE)
 _JSON_LOG = re.compile(rf'(?:"|\\n){_OPENING}|"(?:p1team|inputLog|p1_team)"\s*:')
 _PAGE_LOG = re.compile(r'<script[^<>]{0,200}(?:battle-log-data|class="log")[^<>]{0,200}>', re.IGNORECASE)
 _PAGE_LOG_END = re.compile(r"</script", re.IGNORECASE)
@@ -39,7 +43,7 @@ def parse_container(text: str) -> dict[str, Any]:
     """The arguments of `BattleRecord.from_lines` for the battle in this text."""
     text = text.removeprefix("\ufeff")
     if _JSON_START.match(text):
-        return _parse_json(text)
+        return parse_object(load_json(text))
     if text.lstrip()[:1] == "<" and (opening := _PAGE_LOG.search(text)):
         closing = _PAGE_LOG_END.search(text, opening.end())
         log = text[opening.end() : closing.start() if closing else None]
@@ -54,21 +58,24 @@ def _lines(log: str) -> list[str]:
     return log.replace("\\/", "/").replace("\r\n", "\n").split("\n" if "\n" in log.strip() else "\r")
 
 
-def _parse_json(text: str) -> dict[str, Any]:
+def load_json(text: str) -> Any:
     try:
-        data = json.loads(text)
+        return json.loads(text)
     except RecursionError:
         raise FormatError("its JSON is nested too deeply to be a battle log. Leave it out.") from None
     except ValueError as error:
-        raise FormatError(
-            f"its JSON is cut off or invalid ({error}). Save it again, with one battle in the file."
-        ) from error
+        raise FormatError(f"its JSON is cut off or invalid ({error}). Save it again.") from error
+
+
+def parse_object(data: Any) -> dict[str, Any]:
+    """Like `parse_container`, for a JSON object or the row of a dump."""
     if isinstance(data, list):
-        raise FormatError("it is a JSON list. Save each battle in a file of its own.")
+        raise FormatError("it is a JSON list. Give one of its battles.")
 
     def first(*keys: str) -> Any:
         """Server logs, replays and EliteFurretAI's BattleData each have their own key for a thing."""
-        return next((data[key] for key in keys if data.get(key)), None)
+        values = (data[key] for key in keys if data.get(key))
+        return next((value for value in values if value == value), None)  # pandas writes NaN for none.
 
     log = first("log", "logs")
     if log is None:
@@ -77,8 +84,10 @@ def _parse_json(text: str) -> dict[str, Any]:
     if "logs" in data and data.get("winner") in SIDES:  # BattleData from self-play has no |win| line.
         lines = [*lines, f"|win|{data['winner']}"]
     ratings = {side: _rating(first(f"{side}rating", f"{side}_rating", "rating")) for side in SIDES}
+    listed = data["players"] if isinstance(data.get("players"), list) else map(data.get, SIDES)
     return {
         "lines": lines,
+        "players": {side: name for side, name in zip(SIDES, listed, strict=False) if isinstance(name, str)},
         "teams": {side: first(f"{side}team", f"{side}_team") for side in SIDES},
         "input_log": _as_lines(first("inputLog", "inputlog", "input_logs") or [], "inputLog"),
         "battle": str(first("roomid", "id", "battle_tag") or ""),
@@ -88,8 +97,11 @@ def _parse_json(text: str) -> dict[str, Any]:
 
 
 def _as_lines(value: object, field: str) -> list[str]:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     if isinstance(value, str):
-        return _lines(value)
+        # A table may hold a log in one line, with `\n` written out.
+        return _lines(value if "\n" in value.strip() else value.replace("\\n", "\n"))
     if isinstance(value, list) and set(map(type, value)) <= {str}:
         return value
     raise FormatError(f"field '{field}' is neither text nor a list of lines. Save the log again.")

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from rlkit_converters.showdown.dex import LATEST_GENERATION, UNKNOWN
-from rlkit_converters.showdown.parsing.protocol import SIDES, Event, to_id
+from rlkit_converters.showdown.dex import LATEST_GENERATION, UNKNOWN, debut
+from rlkit_converters.showdown.parsing.protocol import GIMMICK_EVENTS, SIDES, Event, parse_details, to_id
 from rlkit_data.errors import FormatError
 
 _SLOTS = {"singles": 1, "doubles": 2}
 _UNSUPPORTED = {"freeforall": "free-for-all (freeforall)"}
 _GENERATION = re.compile(r"gen(\d)")
+_OLDEST_UNMARKED = 5  # Showdown opened in this generation, and began to write `|gen|` in the next.
+_DEBUTS = {"mega": 6, "zmove": 7, "ultra": 7, "dynamax": 8, "terastallize": 9}
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,12 @@ class Header:
     generation: int
     game_type: str
     picks: int | None  # How many Pokemon team preview selects; None if all of them play.
-    gimmicks: frozenset[str]  # Those of `choices.GIMMICKS` that the rules leave possible.
+    gimmicks: frozenset[str]  # Those of `GIMMICKS` that the rules leave possible, or the log shows.
     rules: frozenset[str]
     champions: bool  # The rules of Pokemon Champions, whose PP and stats the dex does not have.
     players: Mapping[str, str]
     ratings: Mapping[str, float]
+    generation_stated: bool = True  # If not, it is the earliest that has all that the log shows.
 
     @property
     def slots(self) -> int:
@@ -33,9 +36,15 @@ class Header:
 
 
 def read_header(
-    events: Sequence[Event], format: str | None = None, ratings: Mapping[str, float] | None = None
+    events: Sequence[Event],
+    format: str | None = None,
+    ratings: Mapping[str, float] | None = None,
+    generation: int | None = None,
 ) -> Header:
-    """Raises FormatError unless the events are those of one singles or doubles battle."""
+    """Raises FormatError unless the events are those of one singles or doubles battle.
+
+    `generation` counts where neither the events nor the format state one.
+    """
     facts: dict[str, str] = {}
     rules, players, listed_ratings = set(), {}, {}
     previewed: Counter[str] = Counter()
@@ -71,8 +80,9 @@ def read_header(
         )
 
     format = to_id(format or facts.get("tier", "")) or UNKNOWN
-    named = _GENERATION.match(format)
-    number = facts.get("gen") or (named[1] if named else str(LATEST_GENERATION))
+    named, used = _GENERATION.match(format), _gimmicks_used(events)
+    stated = facts.get("gen") or (named and named[1]) or generation
+    number = str(stated or _earliest_generation(events, used))
     if not number.isdecimal() or int(number) < 1:
         raise FormatError(f"'|gen|{number}' does not give a generation. Save the log again.")
     generation = min(int(number), LATEST_GENERATION)
@@ -86,12 +96,24 @@ def read_header(
         generation=generation,
         game_type=game_type,
         picks=picks,
-        gimmicks=_gimmicks(generation, format, rules, champions),
+        gimmicks=_gimmicks(generation, format, rules, champions) | used,
         champions=champions,
         rules=frozenset(rules),
         players=players,
         ratings={side: known[side] for side in SIDES if 0 < known.get(side, 0) < math.inf},
+        generation_stated=bool(stated),
     )
+
+
+def _gimmicks_used(events: Sequence[Event]) -> set[str]:
+    """Whatever its name and its rules say, a format allows these."""
+    used = {GIMMICK_EVENTS[kind] for kind in GIMMICK_EVENTS.keys() & {event[0] for event in events}}
+    return used | {"dynamax" for event in events if event[0] == "-start" and event[2] == "Dynamax"}
+
+
+def _earliest_generation(events: Sequence[Event], gimmicks: set[str]) -> int:
+    species = {parse_details(event[2]).species for event in events if event[0] in ("poke", "switch", "drag")}
+    return max([_OLDEST_UNMARKED, *map(debut, species), *(_DEBUTS[gimmick] for gimmick in gimmicks)])
 
 
 def _gimmicks(generation: int, format: str, rules: set[str], champions: bool) -> frozenset[str]:

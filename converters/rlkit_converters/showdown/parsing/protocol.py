@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from rlkit_data.errors import FormatError
@@ -39,7 +40,8 @@ _LENGTHS = {
     for kind in kinds.split()
 }
 _NOT_ID = re.compile(r"[^a-z0-9]+")
-_HEALTH = re.compile(r"(\d{1,9})(?:/(\d{1,9}))?[a-z]?(?: (\w+))?")
+# Until 2013 it stood in brackets, after the amount lost or gained: `75 (12/48)`.
+_HEALTH = re.compile(r"(?:[^(]*\()?\s*(\d{1,9})(?:/(\d{1,9}))?[a-z]?(?: (\w+))?")
 
 
 class Details(NamedTuple):
@@ -58,8 +60,9 @@ def parse_events(lines: Iterable[str]) -> list[Event]:
         if parts[0] or len(parts) == 1:
             continue
         if parts[1] == "split":
-            private, public = next(stream, ""), next(stream, "")
-            events += parse_events([private if private.strip() else public])
+            # For its side and then for all; or without a side, for spectators, p1, p2 and the server.
+            versions = list(islice(stream, 2)) if len(parts) > 2 else list(islice(stream, 4))[::-1]
+            events += parse_events(islice(filter(str.strip, versions), 1))
         elif len(parts) <= _LENGTHS.get(parts[1], 0):
             if any(rest.strip() for rest in stream):  # Otherwise the log was cut off in its last line.
                 raise FormatError(f"the line '{line[:80]}' is incomplete. Save the log again.")

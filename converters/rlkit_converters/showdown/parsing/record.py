@@ -12,7 +12,9 @@ from typing import Any
 from rlkit_converters.showdown.parsing.archives import unpack
 from rlkit_converters.showdown.parsing.containers import parse_container
 from rlkit_converters.showdown.parsing.header import Header, read_header
-from rlkit_converters.showdown.parsing.protocol import SIDES, Event, nickname, parse_events, to_id
+from rlkit_converters.showdown.parsing.protocol import SIDES, Event, nickname, parse_events
+from rlkit_converters.showdown.parsing.result import find_winner
+from rlkit_converters.showdown.parsing.spellings import modernise
 from rlkit_converters.showdown.parsing.teams import Team, TeamSource, parse_team
 from rlkit_converters.showdown.parsing.timeline import Timeline, build_timeline
 from rlkit_data.errors import FormatError
@@ -29,7 +31,7 @@ class BattleRecord:
     Attributes:
         battle: the room's id, or a digest of the events where the log has none.
         header: format, generation, game type, rules, players and ratings.
-        winner: "p1", "p2", "tie", or None if the log has no result.
+        winner: "p1", "p2", "tie", or None if the log has no result or cannot tell whose it is.
         teams: by side, the sets that the log gives, in their order before team preview.
         choices: by side, the answers that the server logged, such as "move uturn +2, pass".
         orders: by side, the team's indices as sent into battle, where requests show them.
@@ -52,7 +54,7 @@ class BattleRecord:
             member = next(members, None)
             if member is None or next(members, None) is not None:
                 raise FormatError("it does not hold exactly one Showdown log. Pass the file of one battle.")
-            return cls.from_text(member.decode()[0])
+            return cls.from_lines(**member.contents())
         except FormatError as error:
             raise FormatError(f"{path}: {error}") from error
 
@@ -71,22 +73,26 @@ class BattleRecord:
         battle: str | None = None,
         format: str | None = None,
         ratings: Mapping[str, float] | None = None,
+        players: Mapping[str, str] | None = None,
+        generation: int | None = None,
     ) -> "BattleRecord":
         """Build a record from what an agent collected.
 
         Args:
             lines: protocol lines, or messages of several. `|request|` lines give that player's team.
             teams: by side, a packed team or a list of sets.
-            input_log: choices in the order made, as `>p1 move 2`.
+            input_log: choices in the order made, as `>p1 move 2`. Its `>player` lines may give teams.
             battle, format: used in place of what the lines say.
             ratings: by side, used where the `|player|` lines have none.
+            players: by side, names that tell the winner where there are no `|player|` lines.
+            generation: used where neither the lines nor the format state one.
         """
         text = "\n".join([lines] if isinstance(lines, str) else lines)
         lines = text.split("\n", MAX_LINES)
         if len(lines) > MAX_LINES:
             raise FormatError(f"it has over {MAX_LINES:,} lines, which is the limit for one battle.")
-        events = parse_events(lines)
-        rare = [event for event in events if event[0] in ("request", "player", "win", "tie", "start")]
+        events = modernise(parse_events(lines))
+        rare = [event for event in events if event[0] in ("request", "start")]
         requested, orders = _read_requests([event for event in rare if event[0] == "request"])
         if any(event[0] == "request" for event in rare):
             events = [event for event in events if event[0] != "request"]
@@ -95,17 +101,17 @@ class BattleRecord:
         given = {side: parse_team(team) for side, team in (teams or {}).items() if team}
         if not set(given) <= set(SIDES):
             raise FormatError(f"teams are given for {sorted(given)}. Key them by 'p1' and 'p2'.")
-        header = read_header(events, format, ratings)
+        header = read_header(events, format, ratings, generation)
         room = _ROOM.search("\n".join(lines[:4]))
-        choices: dict[str, list[str]] = {}
-        for line in input_log:
-            if line[:4] in (">p1 ", ">p2 "):
-                choices.setdefault(line[1:3], []).append(line[4:].strip())
+        choices, joined = _read_input_log(input_log)
+        for side in joined.keys() - given.keys() - requested.keys():
+            if team := _brought_team(joined[side]):
+                given[side] = team
         return cls(
             battle=(battle or (room[1] if room else _digest(events))).removeprefix("battle-"),
             header=header,
             events=events,
-            winner=_find_winner(rare),
+            winner=find_winner(events, header, players or {}),
             teams=requested | given,
             choices=choices,
             orders={side: order for side, order in orders.items() if side not in given},
@@ -118,24 +124,24 @@ class BattleRecord:
         return build_timeline(self.events, self.header, self.choices)
 
 
-def _find_winner(events: Sequence[Event]) -> str | None:
-    results = [event for event in events if event[0] in ("win", "tie")]
-    if not results:
-        return None
-    name = "|".join(results[0][1:]).strip()
-    if results[0][0] == "tie" or not name:
-        return "tie"
-    players = [(event[1], event[2].strip()) for event in events if event[0] == "player" and len(event) > 2]
-    sides = {side for side, player in players if player == name} or {
-        side for side, player in players if player and to_id(player) == to_id(name)
-    }
-    sides = sides or {name}.intersection(SIDES)
-    if len(sides) != 1:
-        raise FormatError(
-            "its '|win|' line does not name exactly one of the players in its '|player|' lines. "
-            "If names were replaced, replace them in both."
-        )
-    return sides.pop()
+def _read_input_log(lines: Iterable[str]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Each side's choices, and the JSON with which it joined."""
+    choices: dict[str, list[str]] = {}
+    joined = {}
+    for line in lines:
+        if line[:4] in (">p1 ", ">p2 "):
+            choices.setdefault(line[1:3], []).append(line[4:].strip())
+        elif line[:11] in (">player p1 ", ">player p2 "):
+            joined.setdefault(line[8:10], line[11:])
+    return choices, joined
+
+
+def _brought_team(player: str) -> Team:
+    """Empty where the server dealt it, or where a line that the battle can do without is damaged."""
+    try:
+        return parse_team(json.loads(player).get("team") or ())
+    except (AttributeError, RecursionError, ValueError):
+        return ()
 
 
 def _read_requests(requests: Sequence[Event]) -> tuple[dict[str, Team], dict[str, list[int]]]:

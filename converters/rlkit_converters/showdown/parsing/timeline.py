@@ -35,6 +35,7 @@ class DecisionPoint:
     answers: dict[int, int] = field(default_factory=dict)  # By slot, the event of its chosen switch.
     # By slot, the move that the Pokemon turned out to be held to, or "" if it was free.
     locks: dict[int, str] = field(default_factory=dict)
+    deeds: dict[int, str] = field(default_factory=dict)  # By slot, the move that it was seen to choose.
     logged: str | None = None
 
 
@@ -167,7 +168,10 @@ class _Finder:
             if mon.free and event[0] == "move":
                 point, move = self.turn_points[event[1][:2]], move_id(event[2])
                 held = move == "struggle" or "lockedmove" in "".join(event[4:])
-                point.locks[point.entries.index(mon.entry)] = move if held else ""
+                slot = point.entries.index(mon.entry)
+                point.locks[slot] = move if held else ""
+                if tag(event, "[from]") is None:
+                    point.deeds[slot] = move
             mon.free = False
             self.mover[event[1][:2]] = PLACES[event[1][:3]][1]
 

@@ -17,7 +17,7 @@ from poke_env.battle import AbstractBattle
 from poke_env.concurrency import POKE_LOOP
 from poke_env.player import MaxBasePowerPlayer, Player, RandomPlayer, SimpleHeuristicsPlayer
 
-from rlkit_converters.showdown.episodes import to_episode
+from rlkit_converters.showdown.episodes import to_episodes
 from rlkit_converters.showdown.features.embedder import load_embedder
 from rlkit_converters.showdown.parsing.protocol import OPPONENT, to_id
 from rlkit_converters.showdown.parsing.record import BattleRecord
@@ -49,8 +49,7 @@ class Game:
     def episodes(self, like: Schema | None, both: bool) -> list[Episode]:
         """The first player's view, or `both`, with the features and actions of `like` or the usual ones."""
         embedder, codec = (embedder_of(like), codec_of(like)) if like else (load_embedder(), None)
-        sides = (self.side, OPPONENT[self.side])[: 1 + both]
-        return [to_episode(self.record, side, embedder, codec) for side in sides]
+        return to_episodes(self.record, (self.side, OPPONENT[self.side])[: 1 + both], embedder, codec)
 
 
 class Arena:

@@ -59,6 +59,8 @@ class Pokemon:
     item: str | None = None  # "" for none.
     ability: str | None = None
     lasting_ability: str | None = None
+    first_item: str | None = None  # What it came into the battle with, once that has shown.
+    first_ability: str | None = None
     tera_type: str | None = None
     terastallized: bool = False
     moves: list[MoveSlot] = field(default_factory=list)  # Without a set, in the order first seen.
@@ -103,6 +105,17 @@ class Pokemon:
             self.ability = ability
             if "transform" not in self.stay.volatiles:
                 self.lasting_ability = ability
+                self.first_ability = self.first_ability or ability
+
+    def learn_item(self, item: str) -> None:
+        """Any change of item is announced, so one that is still unknown has been there all along."""
+        if self.item is None:
+            self.item = item
+            self.brought(item)
+
+    def brought(self, item: str) -> None:
+        if self.first_item is None:
+            self.first_item = item
 
     def leave_field(self) -> None:
         if self.stay.own_moves is not None:
@@ -148,6 +161,7 @@ class BattleState:
         self.turn = 0
         self.kind = MOVE  # Of the decision at hand.
         self.mover: Pokemon | None = None  # Who used `move`, the latest of this turn.
+        self.aim = ""  # The ident of its target.
         self.move: Move = self.dex.move("")
         self.weather = ""
         self.weather_turn = 0

@@ -17,6 +17,7 @@ from rlkit_converters.showdown.state.volatiles import VOLATILE_HANDLERS
 
 HAZARDS = frozenset({"spikes", "toxicspikes", "stealthrock", "stickyweb", "gmaxsteelsurge"})
 BOOSTS = ("atk", "def", "spa", "spd", "spe", "accuracy", "evasion")
+_TRADES = frozenset({"trick", "switcheroo"})
 _STOLEN_BY = frozenset({"pickpocket", "magician"})
 
 
@@ -30,8 +31,8 @@ def read_source(state: BattleState, mon: Pokemon | None, event: Event) -> None:
     owner = mon if own else other or mon
     if owner and source.startswith("ability:"):
         owner.learn_ability(id)
-    elif owner and owner.item is None:
-        owner.item = id
+    elif owner:
+        owner.learn_item(id)
 
 
 def _health(state: BattleState, mon: Pokemon, event: Event) -> None:
@@ -52,6 +53,8 @@ def _health(state: BattleState, mon: Pokemon, event: Event) -> None:
 def _status(state: BattleState, mon: Pokemon, event: Event) -> None:
     mon.status, mon.status_turns = event[2] if event[0] == "-status" else "", 0
     if mon.status == "slp" and "rampage" in state.dex.move(mon.stay.locking).traits:
+        mon.stay.locking = ""
+    elif mon.status == "slp" and state.header.generation == 1:  # Then it also ended a recharge.
         mon.stay.locking = ""
 
 
@@ -84,16 +87,29 @@ def _share_boosts(state: BattleState, mon: Pokemon, event: Event) -> None:
 
 
 def _item(state: BattleState, mon: Pokemon, event: Event) -> None:
-    source = effect_id(tag(event, "[from]") or "")
-    if source not in ("", "frisk"):  # It changed hands, which frees a Choice lock.
+    item, source = to_id(event[2]), effect_id(tag(event, "[from]") or "")
+    if source in ("", "frisk"):
+        mon.learn_item(item)
+    else:  # It changed hands, which frees a Choice lock.
         mon.stay.first_move = ""
-        if (giver := state.pokemon(tag(event, "[of]") or "")) and giver is not mon:
+        if source in _TRADES:
+            if partner := _trading_partner(state, mon):
+                partner.brought(item)
+        elif (giver := state.pokemon(tag(event, "[of]") or "")) and giver is not mon:
+            giver.learn_item(item)
             giver.item = ""
-    mon.item = to_id(event[2])
+    mon.item = item
+
+
+def _trading_partner(state: BattleState, mon: Pokemon) -> Pokemon | None:
+    return state.pokemon(state.aim) if mon is state.mover else state.mover
 
 
 def _end_item(state: BattleState, mon: Pokemon, event: Event) -> None:
+    mon.learn_item(to_id(event[2]))
     mon.item = ""
+    if effect_id(tag(event, "[from]") or "") in _TRADES and (partner := _trading_partner(state, mon)):
+        partner.brought("")
     if "[eat]" in event:
         mon.ate_berry = True
     elif tag(event, "[from]") == "stealeat" and (eater := state.pokemon(tag(event, "[of]") or "")):
@@ -140,8 +156,8 @@ def _gimmick(state: BattleState, mon: Pokemon, event: Event) -> None:
     state.sides[event[1][:2]].gimmicks_used.add(GIMMICK_EVENTS[event[0]])
     if event[0] == "-terastallize":
         mon.terastallized, mon.tera_type = True, to_id(event[2])
-    elif len(event) > 3 and event[3] and mon.item is None:
-        mon.item = to_id(event[3])
+    elif len(event) > 3 and event[3][:1] not in ("", "["):
+        mon.learn_item(to_id(event[3]))
 
 
 def _weather(state: BattleState, event: Event) -> None:

@@ -1,46 +1,82 @@
-"""Which entries of a side in a replay may have been Illusion in disguise."""
+"""Seeing through Illusion in a replay: which entries of a side were in disguise, or may have been."""
 
 from collections.abc import Sequence
 
 from rlkit_converters.showdown.parsing.protocol import Event, nickname, parse_details
-from rlkit_converters.showdown.state.battle import Pokemon
 
 _ILLUSIONISTS = ("zorua", "zoroark")
+_ENTRIES = ("switch", "drag")
+_TELLING = frozenset({*_ENTRIES, "poke", "replace", "swap", "faint", "-heal", "-damage"})
 
 
-def doubtful_entries(events: Sequence[Event], side: str, roster: Sequence[Pokemon]) -> set[int]:
-    """The indices of the side's switch events whose Pokemon was, or may have been, another one.
+def see_through(
+    events: Sequence[Event], side: str, suspected: bool = False
+) -> tuple[Sequence[Event], set[int]]:
+    """The events with the side's proven disguises taken off, and the indices of its entries still in doubt.
 
-    An entry is cleared by a direct hit that does not unmask it, or by the illusionist having fainted.
-    A side whose illusionist never shows, at team preview or in play, cannot be suspected.
+    A side whose illusionist never shows, at team preview or in play, is in no doubt unless it is `suspected`.
     """
-    own = [(index, event) for index, event in enumerate(events) if len(event) > 1 and event[1][:2] == side]
-    suspected = any(mon.ability == "illusion" for mon in roster) or _betrays_illusion([e for _, e in own])
-    doubtful: set[int] = set()
+    own = [(i, event) for i, event in enumerate(events) if event[0] in _TELLING and event[1][:2] == side]
+    if not (suspected or _betrays_illusion([event for _, event in own])):
+        return events, set()
+    events = list(events)
+    for index, (name, details) in _disguises(own).items():
+        events[index] = (events[index][0], f"{events[index][1][:3]}: {name}", details, *events[index][3:])
+    return events, _doubtful_entries([(index, events[index]) for index, _ in own])
+
+
+def _disguises(own: Sequence[tuple[int, Event]]) -> dict[int, tuple[str, str]]:
+    """By entry, the name and details of the illusionist that it was.
+
+    That shows when a hit unmasks it, or when it faints in disguise and its model comes back.
+    """
+    shown = [e for _, e in own if e[0] in (*_ENTRIES, "poke", "replace") and _is_illusionist(e)]
+    kinds = {parse_details(event[2]).species for event in shown}
+    sole = shown[-1] if len(kinds) == 1 else None
+    disguises: dict[int, tuple[str, str]] = {}
+    entries: dict[str, int] = {}  # By slot letter.
+    fainted: dict[str, int] = {}  # By name, the entry in which it did.
+    for index, event in own:
+        kind, slot, name = event[0], event[1][2:3], nickname(event[1])
+        if kind in _ENTRIES:
+            entries[slot] = index
+            if sole and name in fainted and not _is_illusionist(event):
+                disguises[fainted.pop(name)] = nickname(sole[1]) or sole[2].partition(",")[0], sole[2]
+        elif kind == "replace" and slot in entries:
+            disguises[entries.pop(slot)] = name, event[2]
+        elif kind == "swap":
+            entries = {"b" if slot == "a" else "a": entry for slot, entry in entries.items()}
+        elif kind == "faint" and slot in entries:
+            fainted[name] = entries.pop(slot)
+        elif kind == "-heal":
+            fainted.pop(name, None)
+    return disguises
+
+
+def _doubtful_entries(own: Sequence[tuple[int, Event]]) -> set[int]:
+    """An entry is cleared by a direct hit, by changing places with the illusionist, or by that one's end."""
+    suspected, doubtful = True, set[int]()
     entries: dict[str, int] = {}  # By slot letter, the entry that is still to be cleared.
     unmasked: set[str] = set()
-    for position, (index, event) in enumerate(own):
+    for index, event in own:
         kind, slot = event[0], event[1][2:3]
-        if kind in ("switch", "drag"):
+        if kind in _ENTRIES:
+            before, was_out = entries.pop(slot, -1), slot in unmasked
             unmasked.discard(slot)
-            entries.pop(slot, None)
             if _is_illusionist(event):
                 unmasked.add(slot)
-            elif suspected:
+                doubtful.discard(before)
+            elif suspected and not was_out:
                 entries[slot] = index
                 doubtful.add(index)
-        elif kind == "replace":
-            entries.pop(slot, None)
-            unmasked.add(slot)
         elif kind == "swap":
             entries.clear()
             unmasked.clear()
         elif kind == "-damage" and len(event) == 3 and slot in entries:
-            if not _is_unmasked_next(own[position + 1 : position + 12], slot):
-                doubtful.discard(entries.pop(slot))
+            doubtful.discard(entries.pop(slot))
         elif kind == "faint" and slot in unmasked:
             suspected = False
-        elif kind == "-heal" and "Revival Blessing" in event[-1] and doubtful:
+        elif kind == "-heal" and "Revival Blessing" in event[-1]:
             suspected = True
     return doubtful
 
@@ -50,10 +86,13 @@ def _betrays_illusion(events: Sequence[Event]) -> bool:
     on_field: dict[str, str] = {}
     fainted: set[str] = set()
     for event in events:
-        kind, name = event[0], nickname(event[1])
-        if kind == "replace" or (kind in ("poke", "switch", "drag") and _is_illusionist(event)):
+        kind = event[0]
+        if kind == "-damage":
+            continue
+        name = nickname(event[1])
+        if kind == "replace" or (kind in ("poke", *_ENTRIES) and _is_illusionist(event)):
             return True
-        if kind in ("switch", "drag"):
+        if kind in _ENTRIES:
             if name in fainted or name in on_field.values():
                 return True
             on_field[event[1][2:3]] = name
@@ -69,8 +108,3 @@ def _betrays_illusion(events: Sequence[Event]) -> bool:
 
 def _is_illusionist(event: Event) -> bool:
     return parse_details(event[2]).species.startswith(_ILLUSIONISTS)
-
-
-def _is_unmasked_next(following: Sequence[tuple[int, Event]], slot: str) -> bool:
-    kinds = (event[0] for _, event in following if event[1][2:3] == slot)
-    return next((kind for kind in kinds if kind in ("replace", "switch", "drag")), "") == "replace"

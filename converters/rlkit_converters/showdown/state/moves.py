@@ -60,6 +60,7 @@ def on_hit(state: BattleState, target: Pokemon) -> None:
 def _move(state: BattleState, mon: Pokemon, event: Event) -> None:
     stay, move = mon.stay, base_move(state, mon, event[2])
     state.mover, state.move = mon, move or state.dex.move(move_id(event[2]))
+    state.aim = event[3] if len(event) > 3 else ""
     source = tag(event, "[from]") if len(event) > 4 else None
     if stay.volatiles:
         stay.volatiles.pop("destinybond", None)

@@ -1,13 +1,13 @@
 """Who is in a party and where: team preview, switches, and seeing through Illusion."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from rlkit_converters.showdown.dex import Dex
+from rlkit_converters.showdown.dex import Dex, Move
 from rlkit_converters.showdown.parsing.protocol import Details
 from rlkit_converters.showdown.parsing.teams import MAX_TEAM_SIZE, PokemonSet, Team, compute_hp
-from rlkit_converters.showdown.state.battle import PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
+from rlkit_converters.showdown.state.battle import MOVE_SLOTS, PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
 
 _CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
 # What a disguise can leave on its model, besides moves.
@@ -25,6 +25,20 @@ _TRACES = (
 _read_traces = attrgetter(*_TRACES)
 
 Memory = tuple[tuple[Any, ...], list[int]]  # A Pokemon's traces, and the PP of its moves.
+
+
+class Recalled(NamedTuple):
+    """A side's team as hindsight gives it, for one pass through the battle.
+
+    Attributes:
+        roster: each Pokemon as the battle began, with None for what never showed.
+        order: the indices of those known to have been picked, leads first.
+        copies: for each time that one of them transformed, the moves that it is seen to have got.
+    """
+
+    roster: list[Pokemon]
+    order: list[int]
+    copies: list[list[Move]]
 
 
 def from_details(dex: Dex, details: Details, name: str = "") -> Pokemon:
@@ -57,6 +71,12 @@ def learn_set(dex: Dex, mon: Pokemon, known: PokemonSet) -> None:
     mon.moves, mon.moves_complete = starting_moves(dex, known), True
 
 
+def learn_moves(mon: Pokemon, moves: Iterable[Move]) -> None:
+    """Some or all of its moves, whose true order is not known."""
+    mon.moves = [MoveSlot(move, move.max_pp, move.max_pp) for move in sorted(moves, key=attrgetter("id"))]
+    mon.moves_complete = len(mon.moves) >= MOVE_SLOTS
+
+
 def starting_moves(dex: Dex, known: PokemonSet) -> list[MoveSlot]:
     crowned = _CROWNED_MOVES.get((dex.species(known.species).family, known.item))
     moves = [dex.move(crowned if crowned and id == "ironhead" else id) for id in known.moves]
@@ -87,6 +107,13 @@ def line_up(side: Side, picks: int | None, order: Sequence[int] | None) -> None:
         side.party = list(side.roster) if size == len(side.roster) else [None] * size
     side.party += [None] * (side.slots - size)
     side.size = side.size and size
+
+
+def line_up_recalled(side: Side, size: int, order: Sequence[int]) -> None:
+    """Form a party of `size` from those that hindsight knows to be in it, and leave room for the others."""
+    side.party = [side.roster[index] for index in order]
+    side.party += [None] * (max(min(size, MAX_TEAM_SIZE), side.slots) - len(order))
+    side.size = side.size and min(size, MAX_TEAM_SIZE)
 
 
 def identify(dex: Dex, side: Side, slot: int, name: str, details: Details) -> Pokemon:

@@ -14,7 +14,7 @@ from rlkit_converters.showdown.parsing.protocol import (
 )
 from rlkit_converters.showdown.parsing.teams import PokemonSet, Team, parse_team
 from rlkit_converters.showdown.state import party
-from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon, Side, Stay
+from rlkit_converters.showdown.state.battle import PARTY_SIZE, BattleState, MoveSlot, Pokemon, Side, Stay
 from rlkit_converters.showdown.state.effects import FIELD_HANDLERS, POKEMON_HANDLERS, read_source
 from rlkit_converters.showdown.state.moves import MOVE_HANDLERS
 from rlkit_data.errors import FormatError
@@ -34,20 +34,29 @@ class Tracker:
         teams: the sets that the log gives, by side.
         open_sides: the sides whose sets and exact HP the viewer may see. The other side's sets never
             enter the state, except for what the simulator itself would tell the player; see `hidden_set`.
+        recalled: the viewer's team, if the log does not give it and hindsight does.
     """
 
     def __init__(
-        self, header: Header, viewer: str, teams: Mapping[str, Team], open_sides: Collection[str]
+        self,
+        header: Header,
+        viewer: str,
+        teams: Mapping[str, Team],
+        open_sides: Collection[str],
+        recalled: party.Recalled | None = None,
     ) -> None:
         self.state = BattleState(header, viewer)
         self.orders: dict[str, Sequence[int]] = {}  # By side, the outcome of team preview, if known.
         self._teams = teams
         self._open_sides = open_sides
-        self._previewed = False
+        self._recalled = recalled
+        self.previewed = False
         self._before_entry: dict[Pokemon, party.Memory] = {}
         for side in open_sides:
             roster = [party.from_set(self.state.dex, known) for known in teams.get(side, ())]
             self.state.sides[side].roster = roster
+        if recalled:
+            self.state.own.roster = recalled.roster
 
     def apply(self, event: Event, arrival: int | None = None) -> Event:
         """Apply an event and return it as the viewer saw it.
@@ -101,9 +110,12 @@ class Tracker:
     def _has_sets(self, side: str) -> bool:
         return side in self._open_sides and side in self._teams
 
+    def _is_recalled(self, side: str) -> bool:
+        return self._recalled is not None and side == self.state.viewer
+
     def _poke(self, event: Event) -> None:
-        self._previewed = True
-        if not self._has_sets(event[1]) and not self.state.started:
+        self.previewed = True
+        if not (self._has_sets(event[1]) or self._is_recalled(event[1]) or self.state.started):
             party.enlist(
                 self.state.sides[event[1]], party.from_details(self.state.dex, parse_details(event[2]))
             )
@@ -119,8 +131,12 @@ class Tracker:
     def _start(self) -> None:
         self.state.started = True
         for id, side in self.state.sides.items():
+            if self._recalled and self._is_recalled(id):
+                size = len(side.roster) if self.previewed else side.size or PARTY_SIZE
+                party.line_up_recalled(side, min(size, self.state.header.picks or size), self._recalled.order)
+                continue
             order = self.orders.get(id) if id in self._open_sides and side.roster else None
-            if self._has_sets(id) and not self._previewed:
+            if self._has_sets(id) and not self.previewed:
                 order = order or ()
             party.line_up(side, self.state.header.picks, order)
 
@@ -204,6 +220,8 @@ class Tracker:
 
     def _transform(self, event: Event) -> None:
         mon, model = self.state.pokemon(event[1]), self.state.pokemon(event[2])
+        recalled = self._recalled if mon and self._is_recalled(event[1][:2]) else None
+        copied = recalled.copies.pop(0) if recalled and recalled.copies else None
         if not (mon and model):
             return
         read_source(self.state, mon, event)
@@ -211,15 +229,22 @@ class Tracker:
         moves = party.starting_moves(self.state.dex, told) if told else model.moves
         if mon.stay.own_moves is None:
             mon.stay.own_moves = mon.moves
+        complete, ability = bool(told) or model.moves_complete, model.ability
+        if self._is_recalled(event[2][:2]) and event[1][:2] != event[2][:2] and not model.set:
+            # Hindsight stays on the viewer's side, so a foe's copy has what the battle has shown.
+            moves, complete, ability = [slot for slot in moves if slot.pp < slot.max_pp], False, None
+        elif copied and not complete:
+            party.learn_moves(mon, copied)
+            moves, complete = mon.moves, mon.moves_complete
         limit = COPIED_PP if self.state.header.generation >= 5 else 64
         mon.moves = [MoveSlot(s.move, min(COPIED_PP, s.max_pp), min(limit, s.max_pp)) for s in moves]
-        mon.moves_complete = bool(told) or model.moves_complete
+        mon.moves_complete = complete
         mon.species, mon.stay.types, mon.stay.boosts = (
             model.species,
             model.stay.types,
             dict(model.stay.boosts),
         )
-        mon.ability = told.ability if told and model.ability is None else model.ability
+        mon.ability = told.ability if told and ability is None else ability
         mon.stay.volatiles["transform"] = None
 
 

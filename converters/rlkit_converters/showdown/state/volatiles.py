@@ -55,6 +55,8 @@ def _end(state: BattleState, mon: Pokemon, event: Event) -> None:
         mon.stay.types = None
     elif id == "substitute":
         on_hit(state, mon)
+    elif id in ("rampage", "lockedmove"):  # Old logs say so, and leave `[fatigue]` off the confusion.
+        mon.stay.locking = ""
     mon.stay.volatiles.pop("partiallytrapped" if "binds" in state.dex.move(id).traits else id, None)
 
 
@@ -69,8 +71,8 @@ def _activate(state: BattleState, mon: Pokemon, event: Event) -> None:
         return
     if event[2].startswith("ability:"):
         mon.learn_ability(id)
-    elif event[2].startswith("item:") and mon.item is None:
-        mon.item = id
+    elif event[2].startswith("item:"):
+        mon.learn_item(id)
     if id == "commander" and other:
         mon.stay.volatiles["commanding"], other.stay.volatiles["commanded"] = other, None
     elif id == "trapped":
@@ -82,8 +84,10 @@ def _activate(state: BattleState, mon: Pokemon, event: Event) -> None:
     elif id in _GROUNDING:
         _ground(state, mon)
     elif id == "symbiosis" and other and details:
+        mon.learn_item(to_id(details[0]))
         mon.item, other.item = "", to_id(details[0])
     elif id == "poltergeist" and details:
+        mon.learn_item(to_id(details[0]))
         mon.item = to_id(details[0])
     elif id == "mimic" and details:
         _mimic(state, mon, details[0])
