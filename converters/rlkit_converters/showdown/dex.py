@@ -60,6 +60,9 @@ class Item:
     z_move: str = ""  # The signature Z-Move that results, if any.
 
 
+_NO_ITEM = Item("", 0)
+
+
 class Dex:
     """The tables of one generation, looked up by id. Get one from `load_dex`."""
 
@@ -68,6 +71,7 @@ class Dex:
         self.all_species = {row[0]: Species(*row) for row in _numbered("species", generation)}
         self.all_moves = {row[0]: Move(*row) for row in _numbered("moves", generation)}
         self.all_items = {row[0]: Item(*row) for row in _numbered("items", generation)}
+        self.item_numbers = {id: item.number for id, item in self.all_items.items()}
         self.ability_numbers = {ability: n for n, ability in enumerate(_table()["abilities"], start=1)}
         self.natures: dict[str, list[int]] = _table()["natures"]  # Raised and lowered stat, or -1.
         self.type_chart: dict[str, dict[str, float]] = _rows("types", generation)  # Omits the 1s.
@@ -79,7 +83,7 @@ class Dex:
         return self.all_moves.get(id) or Move(id, 0, id)
 
     def item(self, id: str) -> Item:
-        return self.all_items.get(id) or Item(id, 0)
+        return self.all_items.get(id) or (Item(id, 0) if id else _NO_ITEM)
 
 
 @cache

@@ -1,13 +1,14 @@
 """One side's view of a battle as an episode."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from rlkit_converters.showdown.choices.amending import amend
 from rlkit_converters.showdown.choices.codec import ActionCodec
+from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.features.embedder import Embedder
 from rlkit_converters.showdown.iterator import BattleIterator, Decision
 from rlkit_converters.showdown.labels import label_steps
@@ -51,7 +52,7 @@ def to_episodes(
     for side in sides:
         iterator = BattleIterator(record, side, **view)
         decisions.append([])
-        for decision in iterator.decisions():
+        for decision in iterator.decisions(brief=True):
             decisions[-1].append(decision)
             snapshots.append(embedder.snapshot(iterator.state))
         if not decisions[-1]:
@@ -74,7 +75,7 @@ def _fields(
     return {
         "states": states,
         "actions": np.array(actions, np.int64),
-        "action_masks": np.stack(masks),
+        "action_masks": np.array(masks),
         "action_known": np.array(actions) >= 0,
         "mask_exact": np.array(exact),
         "rewards": np.where(last, outcome, 0).astype(np.float32),
@@ -90,12 +91,21 @@ def _act(codec: ActionCodec, decision: Decision) -> tuple[int, np.ndarray, bool]
     """The action or -1, the mask, and whether the mask is exact."""
     action, mask = -1, codec.mask(decision.request)
     if decision.choice is not None:
-        with suppress(FormatError):  # A seventh Pokemon or a fifth move has no number.
-            action = codec.encode(decision.choice, decision.request)
+        action = _number(codec, decision.choice, decision.request)
+        if action < 0 or not mask[action]:
+            amend(decision.request, decision.choice, codec.slots)
+            action, mask = _number(codec, decision.choice, decision.request), codec.mask(decision.request)
     if mask[action] if action >= 0 else mask.any():
         return action, mask, decision.exact
     # Not even an amended request offers what the server took, as with one gimmick in both slots.
     return action, codec.loosest_mask(decision.kind), False
+
+
+def _number(codec: ActionCodec, choice: str, request: Request) -> int:
+    try:
+        return codec.encode(choice, request)
+    except FormatError:  # A seventh Pokemon or a fifth move has none.
+        return -1
 
 
 def _metadata(record: BattleRecord, side: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from rlkit_converters.showdown.parsing.timeline import DecisionPoint
 from rlkit_converters.showdown.state.battle import BattleState
 from rlkit_converters.showdown.state.hindsight import recall_team
 from rlkit_converters.showdown.state.illusion import see_through
-from rlkit_converters.showdown.state.tracker import Tracker
+from rlkit_converters.showdown.state.tracker import HANDLED, Tracker
 from rlkit_data.errors import FormatError
 
 
@@ -66,6 +66,7 @@ class BattleIterator:
                 self._doubtful |= {i for i, event in enumerate(unmasked) if event is not record.events[i]}
         self._tracker = Tracker(record.header, side, record.teams, SIDES if omniscient else (side,), recalled)
         self._tracker.orders = {**record.orders, **record.timeline.orders}
+        self._tracker.expects_illusion = "replace" in record.kinds
         self._witness = Witness(self._events, self.state, self._doubtful)
         self._position = 0
 
@@ -83,17 +84,23 @@ class BattleIterator:
             self._position = index + 1
             yield self._tracker.apply(events[index], arrivals.get(index))
 
-    def decisions(self) -> Iterator[Decision]:
-        """Stop at each remaining decision, with `state` as it was just before; then go on to the end."""
+    def decisions(self, *, brief: bool = False) -> Iterator[Decision]:
+        """Stop at each remaining decision, with `state` as it was just before; then go on to the end.
+
+        `brief` requests are quicker. They have only what a mask needs, and are not amended.
+        """
         for point in self.record.timeline.points[self.side]:
             if point.position >= self._position:
                 self._advance(point.position)
                 self.state.kind = point.kind
-                request = build_request(self._tracker, point)
-                if not self.state.own.ordered and any(entry < point.position for entry in self._doubtful):
+                request = build_request(self._tracker, point, brief)
+                if (
+                    not self.state.own.ordered
+                    and min(self._doubtful, default=point.position) < point.position
+                ):
                     request["inexact"] = True
                 choice = self._choice(point, request)
-                if choice is not None and point.kind != TEAM_PREVIEW:
+                if not brief and choice is not None:
                     amend(request, choice, self.state.own.slots)
                 yield Decision(point.kind, self.state.turn, request, choice, point.position)
         self._advance(len(self.record.events))
@@ -101,7 +108,8 @@ class BattleIterator:
     def _advance(self, position: int) -> None:
         events, arrival, apply = self._events, self.record.timeline.arrivals.get, self._tracker.apply
         for index in range(self._position, position):
-            apply(events[index], arrival(index))
+            if events[index][0] in HANDLED:
+                apply(events[index], arrival(index))
         self._position = position
 
     def _choice(self, point: DecisionPoint, request: Request) -> str | None:

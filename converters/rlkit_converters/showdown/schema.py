@@ -26,7 +26,7 @@ def choose_codec(record: BattleRecord) -> ActionCodec:
     if header.slots == 1:
         return SINGLES
     plain = header.generation == LATEST_GENERATION and header.gimmicks <= {"terastallize"}
-    if plain and header.picks == 4 and _BEYOND_MDBO.isdisjoint([event[0] for event in record.events]):
+    if plain and header.picks == 4 and _BEYOND_MDBO.isdisjoint(record.kinds):
         return VGC
     return DOUBLES
 

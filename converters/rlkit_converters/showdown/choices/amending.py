@@ -18,6 +18,8 @@ _KEYS = {gimmick: key for key, gimmick in PLAIN_GIMMICKS.items()}
 
 def amend(request: Request, choice: str, slots: int) -> None:
     """Make a request for moves or switches offer `choice`."""
+    if request.get("teamPreview"):
+        return
     try:
         parts = number_choice(parse_choice(choice), request, slots)
     except FormatError:

@@ -1,16 +1,18 @@
 """Action numbers for Showdown choices, both ways, and the mask of those that a request allows."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, permutations
 
 import numpy as np
 
 from rlkit_converters.showdown.choices.legality import (
+    Offer,
+    choices_in,
     forced_passes,
     legal_targets,
     move_target_type,
-    slot_choices,
+    slot_offer,
 )
 from rlkit_converters.showdown.choices.requests import Request
 from rlkit_converters.showdown.parsing.choice_strings import (
@@ -66,12 +68,13 @@ class ActionCodec:
         parts = parse_choice(choice)
         if request is not None:
             parts = number_choice(parts, request, self.slots)
-        if len(parts) != self.slots or any(part not in self._option_numbers for part in parts):
+        numbers = list(map(self._option_numbers.get, parts))
+        if len(parts) != self.slots or None in numbers:
             advice = "Pass the request, or give moves by number" if any(p.name for p in parts) else _OTHER
             raise FormatError(f"the {self.name} action space has no number for '{choice}'. {advice}.")
         action = 0
-        for part in parts:
-            action = action * len(self.options) + self._option_numbers[part]
+        for number in numbers:
+            action = action * len(self.options) + (number or 0)
         return action
 
     def decode(self, action: int, kind: str = MOVE) -> str:
@@ -100,15 +103,11 @@ class ActionCodec:
             lengths, highest = self._preview_shapes
             mask[self.preview_offset :][: len(self.previews)] = (lengths == picks) & (highest <= team)
             return mask
-        numbers = self._option_numbers
-        offered = [
-            [numbers[choice] for choice in slot_choices(request, slot, self.slots) if choice in numbers]
-            for slot in range(self.slots)
-        ]
+        first = _offered(self, slot_offer(request, 0, self.slots), 0)
         if self.slots == 1:
-            mask[offered[0]] = True
+            mask[first] = True
             return mask
-        pairs = (np.array(offered[0], int)[:, None] * len(numbers) + np.array(offered[1], int)).ravel()
+        pairs = (first[:, None] * len(self.options) + _offered(self, slot_offer(request, 1, 2), 1)).ravel()
         mask[pairs] = self._compatible[pairs]
         if (
             "forceSwitch" in request
@@ -146,11 +145,20 @@ class ActionCodec:
         raise FormatError(f"the {self.name} action space has no number for '{choice}'. {_OTHER}.")
 
 
+@lru_cache(maxsize=1 << 13)
+def _offered(codec: ActionCodec, offer: Offer, slot: int) -> np.ndarray:
+    """The places in `codec.options` of a slot's choices."""
+    numbers = map(codec._option_numbers.get, choices_in(offer, slot, codec.slots))
+    return np.array([number for number in numbers if number is not None], int)
+
+
 def number_choice(parts: Sequence[SlotChoice], request: Request, slots: int) -> tuple[SlotChoice, ...]:
     """A choice as the request would have it typed: by numbers, with only the targets that can be chosen.
 
     Servers log moves by name, and add the earlier target to a locked move and `dynamax` to every Max Move.
     """
+    if slots == len(parts) == 1:
+        return (_number_slot(parts[0], request, 0, 1),)
     parts = [*parts, *[PASS] * (slots - len(parts))]
     return tuple(_number_slot(part, request, slot, slots) for slot, part in enumerate(parts))
 
@@ -175,7 +183,9 @@ def _number_slot(part: SlotChoice, request: Request, slot: int, slots: int) -> S
         if part.gimmick == "dynamax" and "canDynamax" not in active and "maxMoves" in active
         else part.gimmick
     )
-    untargeted = legal_targets(move_target_type(active, number - 1, gimmick), slot, slots) == (0,)
+    untargeted = slots == 1 or legal_targets(move_target_type(active, number - 1, gimmick), slot, slots) == (
+        0,
+    )
     return SlotChoice("move", number, 0 if untargeted else part.target, gimmick)
 
 

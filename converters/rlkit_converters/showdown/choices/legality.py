@@ -9,6 +9,15 @@ from rlkit_converters.showdown.parsing.choice_strings import PASS, SlotChoice
 
 PLAIN_GIMMICKS = {"canTerastallize": "terastallize", "canMegaEvo": "mega", "canUltraBurst": "ultra"}
 
+Targets = tuple[str | None, ...]
+"""For each move its target type, or None if it cannot be chosen."""
+Offer = tuple[tuple[tuple[str, Targets], ...], tuple[int, ...], bool]
+"""All that decides a slot's choices: its moves by gimmick, the Pokemon it may switch to, and if it may pass.
+
+Few offers are ever made, so what follows from one is worth remembering.
+"""
+_ONLY_PASS: Offer = ((), (), True)
+
 
 @cache
 def legal_targets(target_type: str | None, slot: int, slots: int) -> tuple[int, ...]:
@@ -27,21 +36,37 @@ def legal_targets(target_type: str | None, slot: int, slots: int) -> tuple[int, 
     return targets.get(target_type or "", (0,))
 
 
-def slot_choices(request: Request, slot: int, slots: int) -> list[SlotChoice]:
+def slot_choices(request: Request, slot: int, slots: int) -> tuple[SlotChoice, ...]:
     """What one slot may do, before the limits that the two slots put on each other."""
+    return choices_in(slot_offer(request, slot, slots), slot, slots)
+
+
+def slot_offer(request: Request, slot: int, slots: int) -> Offer:
     party = request["side"]["pokemon"]
     if slot >= len(party):
-        return [PASS]
+        return _ONLY_PASS
     if "forceSwitch" in request:
         if not request["forceSwitch"][slot]:
-            return [PASS]
+            return _ONLY_PASS
         if party[slot].get("reviving"):
-            return [SlotChoice("switch", n) for n, mon in enumerate(party, start=1) if _fainted(mon)]
-        return _switches(party, slots) + [PASS] * bool(forced_passes(request, slots))
+            return (), tuple(n for n, mon in enumerate(party, start=1) if _fainted(mon)), False
+        return (), _switches(party, slots), bool(forced_passes(request, slots))
     if _fainted(party[slot]) or party[slot].get("commanding"):
-        return [PASS]
+        return _ONLY_PASS
     active = request["active"][slot]
-    return _moves(active, slot, slots) + ([] if active.get("trapped") else _switches(party, slots))
+    return _moves(active, slots), () if active.get("trapped") else _switches(party, slots), False
+
+
+def choices_in(offer: Offer, slot: int, slots: int) -> tuple[SlotChoice, ...]:
+    moves, switches, may_pass = offer
+    aimed = (
+        SlotChoice("move", number, target, gimmick)
+        for gimmick, targets in moves
+        for number, target_type in enumerate(targets, start=1)
+        if target_type is not None
+        for target in legal_targets(target_type, slot, slots)
+    )
+    return (*aimed, *(SlotChoice("switch", number) for number in switches), *[PASS] * may_pass)
 
 
 def forced_passes(request: Request, slots: int) -> int:
@@ -62,31 +87,28 @@ def move_target_type(active: dict[str, Any], index: int, gimmick: str) -> str | 
     return active["moves"][index].get("target")
 
 
-def _moves(active: dict[str, Any], slot: int, slots: int) -> list[SlotChoice]:
-    max_moves = active["maxMoves"]["maxMoves"] if "maxMoves" in active else None
-    usual = max_moves if max_moves and not active.get("canDynamax") else active["moves"]
+def _moves(active: dict[str, Any], slots: int) -> tuple[tuple[str, Targets], ...]:
+    max_moves = active["maxMoves"]["maxMoves"] if "maxMoves" in active else []
+    usual = _targets(max_moves if max_moves and not active.get("canDynamax") else active["moves"], slots)
     offers = [("", usual)]
-    offers += [(gimmick, usual) for key, gimmick in PLAIN_GIMMICKS.items() if active.get(key)]
+    for key, gimmick in PLAIN_GIMMICKS.items():
+        if active.get(key):
+            offers.append((gimmick, usual))
     if active.get("canZMove"):
-        offers.append(("zmove", active["canZMove"]))
+        offers.append(("zmove", _targets(active["canZMove"], slots)))
     if active.get("canDynamax"):
-        offers.append(("dynamax", max_moves))
-    return [
-        choice
-        for gimmick, moves in offers
-        for number, move in enumerate(moves, start=1)
-        if move and not move.get("disabled")
-        for choice in _aimed(number, gimmick, legal_targets(move.get("target"), slot, slots))
-    ]
+        offers.append(("dynamax", _targets(max_moves, slots)))
+    return tuple(offers)
 
 
-@cache
-def _aimed(number: int, gimmick: str, targets: tuple[int, ...]) -> tuple[SlotChoice, ...]:
-    return tuple(SlotChoice("move", number, target, gimmick) for target in targets)
+def _targets(moves: list[dict[str, Any]], slots: int) -> Targets:
+    if slots == 1:
+        return tuple([None if not move or move.get("disabled") else "" for move in moves])
+    return tuple([None if not move or move.get("disabled") else move.get("target") or "" for move in moves])
 
 
-def _switches(party: list[dict[str, Any]], slots: int) -> list[SlotChoice]:
-    return [SlotChoice("switch", n + 1) for n in range(slots, len(party)) if not _fainted(party[n])]
+def _switches(party: list[dict[str, Any]], slots: int) -> tuple[int, ...]:
+    return tuple([n for n, mon in enumerate(party, 1) if n > slots and mon["condition"][-3:] != "fnt"])
 
 
 def _fainted(mon: dict[str, Any]) -> bool:

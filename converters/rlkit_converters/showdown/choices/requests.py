@@ -4,6 +4,7 @@ Where the log does not say enough, the request offers whatever may be legal and 
 A move that has not been seen yet has the id and target "unknown".
 """
 
+from operator import itemgetter
 from typing import Any
 
 from rlkit_converters.showdown.choices import rules
@@ -15,19 +16,23 @@ from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
 
 Request = dict[str, Any]
+_is_disabled = itemgetter("disabled")
 
 
 def is_exact(request: Request) -> bool:
     """Whether everything that a request offers is certainly legal."""
-    doubts = (
-        slot.get("maybeTrapped") or slot.get("maybeDisabled") for slot in request.get("active", ()) if slot
-    )
-    return not request.get("inexact") and not any(doubts)
+    for slot in request.get("active", ()):
+        if slot and (slot.get("maybeTrapped") or slot.get("maybeDisabled")):
+            return False
+    return not request.get("inexact")
 
 
-def build_request(tracker: Tracker, point: DecisionPoint) -> Request:
-    """The request at a decision point, which the tracker has just reached."""
-    return _Builder(tracker, point).build()
+def build_request(tracker: Tracker, point: DecisionPoint, brief: bool = False) -> Request:
+    """The request at a decision point, which the tracker has just reached.
+
+    A `brief` one says of the party only what decides which actions are legal.
+    """
+    return _Builder(tracker, point).build(brief)
 
 
 class _Builder:
@@ -35,17 +40,16 @@ class _Builder:
         self.tracker, self.point, self.state, self.side = tracker, point, tracker.state, tracker.state.own
         self.exact, self.amended = True, False
 
-    def build(self) -> Request:
+    def build(self, brief: bool) -> Request:
         state, side = self.state, self.side
         members = side.party if state.started else side.roster
         if state.started and side.size is not None and side.size < side.slots:
             members = members[: side.size]
-        if state.kind != TEAM_PREVIEW and not all(
-            mon and mon.revealed for mon in members[: side.slots] or [None]
-        ):
-            raise FormatError(
-                f"{side.id} must decide before its leads have entered. Pass the log from its start."
-            )
+        for mon in () if state.kind == TEAM_PREVIEW else members[: side.slots] or [None]:
+            if not (mon and mon.revealed):
+                raise FormatError(
+                    f"{side.id} must decide before its leads have entered. Pass the log from its start."
+                )
         request: Request = {}
         if state.kind == TEAM_PREVIEW:
             request["teamPreview"] = True
@@ -55,12 +59,18 @@ class _Builder:
             request["forceSwitch"] = list(self.point.forced)
         else:
             request["active"] = [self.active(mon, index) for index, mon in enumerate(members[: side.slots])]
-        entries = [
-            dict(mon.benched("entry", self.member, mon, index))
-            if mon and index >= side.slots
-            else self.member(mon, index)
-            for index, mon in enumerate(members)
-        ]
+        if brief:
+            entries: list[Request] = [
+                {"ident": f": {mon.name}", "condition": "" if mon.hp else "0 fnt"}
+                if mon
+                else {"ident": "", "condition": ""}
+                for mon in members
+            ]
+        else:
+            entries = [self.member(mon, index) for index, mon in enumerate(members)]
+        for index, mon in enumerate(members[: side.slots]):
+            if mon and (index == self.point.reviving or "commanding" in mon.stay.volatiles):
+                entries[index]["reviving" if index == self.point.reviving else "commanding"] = True
         request["side"] = {"id": side.id, "pokemon": entries}
         if self.amended:
             request["amended"] = True
@@ -81,8 +91,8 @@ class _Builder:
             "item": mon.item,
             "baseAbility": mon.lasting_ability,
             "ability": mon.ability,
-            "commanding": "commanding" in mon.stay.volatiles,
-            "reviving": index == self.point.reviving,
+            "commanding": False,
+            "reviving": False,
             "teraType": mon.tera_type and mon.tera_type.title(),
             "terastallized": (mon.tera_type or "").title() if mon.terastallized else "",
         }
@@ -107,10 +117,11 @@ class _Builder:
             name = "Recharge" if locked == "recharge" else self.state.dex.move(locked).name
             return {"moves": [{"move": name, "id": locked}], "trapped": True}
         slot: dict[str, Any] = {"moves": self.moves(mon)}
-        last = mon is self.side.active[-1]
-        self.add_imprison(slot, last)
-        self.add_trapping(slot, mon, last and self.state.header.generation > 3)
-        exhausted = all(move["disabled"] for move in slot["moves"])
+        last, foes = mon is self.side.active[-1], self.state.foe.active
+        self.add_imprison(slot, foes, last)
+        if rules.may_be_trapped(self.state, mon, foes, self.tracker.hidden_abilities):
+            self.add_trapping(slot, mon, last and self.state.header.generation > 3)
+        exhausted = all(map(_is_disabled, slot["moves"]))
         if exhausted or (shown == "struggle" and not mon.move_slot(shown)):
             self.exact &= exhausted
             slot["moves"] = [
@@ -122,18 +133,22 @@ class _Builder:
 
     def moves(self, mon: Pokemon) -> list[dict[str, Any]]:
         state, item = self.state, self.state.working_item(mon)
-        moves = []
+        moves, hindered = [], rules.is_hindered(state, mon, item)
         for slot in mon.moves:
             move = slot.move
-            self.exact &= bool(move.number) and not 0 < slot.pp <= mon.pp_doubt
+            if not move.number or 0 < slot.pp <= mon.pp_doubt:
+                self.exact = False
+            plain = move.id not in rules.CONDITIONAL_MOVES
             moves.append(
                 {
                     "move": move.name,
                     "id": move.id,
                     "pp": slot.pp,
                     "maxpp": slot.max_pp,
-                    "target": rules.target_type(mon, move),
-                    "disabled": rules.is_disabled(state, mon, item, slot),
+                    "target": move.target if plain else rules.target_type(mon, move),
+                    "disabled": rules.is_disabled(state, mon, item, slot)
+                    if hindered or not plain
+                    else slot.pp <= 0,
                 }
             )
         if not mon.moves_complete:
@@ -146,8 +161,8 @@ class _Builder:
         self.exact &= mon.moves_complete and mon.item is not None
         return moves
 
-    def add_imprison(self, slot: dict[str, Any], last: bool) -> None:
-        for foe in self.state.foe.active:
+    def add_imprison(self, slot: dict[str, Any], foes: list[Pokemon], last: bool) -> None:
+        for foe in foes:
             if "imprison" in foe.stay.volatiles:
                 hidden = None if last or foe.moves_complete else self.tracker.hidden_set(foe)
                 if last:  # The simulator keeps this from the last slot, which could otherwise take it back.
@@ -179,6 +194,8 @@ class _Builder:
 
     def add_gimmicks(self, slot: dict[str, Any], mon: Pokemon) -> None:
         unused = self.state.header.gimmicks - self.side.gimmicks_used
+        if not unused and "dynamax" not in mon.stay.volatiles:
+            return
         item, forme = self.state.dex.item(mon.item or ""), mon.lasting_species
         stone = item.kind == "mega" and (forme.id in item.users or forme.family in item.users)
         if "mega" in unused and (stone or self.may_mega_without_stone(mon)):

@@ -1,16 +1,22 @@
 """The rules that forbid a move or a switch, applied to what a viewer knows."""
 
+from collections.abc import Collection, Sequence
+
 from rlkit_converters.showdown.dex import Move
 from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon
 
 TRAPPING_ABILITIES = frozenset({"shadowtag", "arenatrap", "magnetpull"})
+CONDITIONAL_MOVES = frozenset(
+    {"belch", "stuffcheeks", "gigatonhammer", "bloodmoon", "curse", "pollenpuff", "terastarstorm"}
+)
+"""Those whose use or target hangs on the battle even when their user is not hindered."""
 _HOLDS = frozenset({"partiallytrapped", "trapped", "octolock", "ingrain", "noretreat"})
 
 
 def locked_move(mon: Pokemon) -> str:
     """The one move that the Pokemon must go on with, "recharge", or ""."""
     stay = mon.stay
-    return stay.locked or next((id for id in ("uproar", "bide") if id in stay.volatiles), "")
+    return stay.locked or ("uproar" if "uproar" in stay.volatiles else "bide" * ("bide" in stay.volatiles))
 
 
 def lock_is_doubtful(state: BattleState, mon: Pokemon) -> bool:
@@ -21,6 +27,16 @@ def lock_is_doubtful(state: BattleState, mon: Pokemon) -> bool:
     sheltered = "mistyterrain" in state.fields and is_grounded(state, mon)
     tempo = mon.ability == "owntempo" or (mon.ability is None and "owntempo" in mon.species.abilities)
     return sheltered or tempo or "confusion" in stay.volatiles or state.header.generation <= 2
+
+
+def is_hindered(state: BattleState, mon: Pokemon, item: str | None) -> bool:
+    """Whether anything about the Pokemon or the field could disable a move. Mostly nothing can."""
+    held = (
+        item == "assaultvest"
+        or mon.ability == "gorillatactics"
+        or state.dex.item(item or "").kind == "choice"
+    )
+    return held or bool(mon.stay.volatiles) or "gravity" in state.fields
 
 
 def is_disabled(state: BattleState, mon: Pokemon, item: str | None, slot: MoveSlot) -> bool:
@@ -88,6 +104,18 @@ def is_held(state: BattleState, mon: Pokemon) -> bool:
         return True
     held = not _HOLDS.isdisjoint(effects) or state.fields.get("fairylock") == state.turn - 1
     return held and state.header.generation > 1 and not escapes_traps(state, mon)
+
+
+def may_be_trapped(
+    state: BattleState, mon: Pokemon, foes: Sequence[Pokemon], hidden: Collection[str]
+) -> bool:
+    """False if nothing in sight or among the `hidden` abilities could keep it in, as at most decisions."""
+    for foe in foes:
+        if foe.ability in TRAPPING_ABILITIES or not TRAPPING_ABILITIES.isdisjoint(foe.species.abilities):
+            return True
+    return (
+        bool(mon.stay.volatiles) or "fairylock" in state.fields or not TRAPPING_ABILITIES.isdisjoint(hidden)
+    )
 
 
 def ability_traps(state: BattleState, ability: str | None, mon: Pokemon) -> bool:

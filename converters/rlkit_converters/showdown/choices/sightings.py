@@ -34,6 +34,21 @@ from rlkit_converters.showdown.state.moves import BLOCKERS, base_move, is_chosen
 from rlkit_data.errors import FormatError
 
 _REDIRECTORS = frozenset({"followme", "ragepowder", "spotlight", "lightningrod", "stormdrain"})
+_WATCHED = frozenset(
+    {
+        "turn",
+        "upkeep",
+        "faint",
+        "switch",
+        "drag",
+        "swap",
+        "-singleturn",
+        "-start",
+        "cant",
+        "move",
+        *GIMMICK_EVENTS,
+    }
+)
 
 
 @dataclass
@@ -53,6 +68,9 @@ class Witness:
         """The choice made at this point, where the state stands now; None if the log hides any of it."""
         if point.kind == TEAM_PREVIEW:
             return self._team(point)
+        if self.state.own.slots == 1:
+            only = self._slot(point, request, 0, [])
+            return None if only in (None, PASS) else str(only)
         parts: list[SlotChoice] = []
         for slot in range(self.state.header.slots):
             part = self._slot(point, request, slot, [p.number - 1 for p in parts if p.verb == "switch"])
@@ -123,13 +141,17 @@ class Witness:
     def _watch(self, position: int, slot: int) -> _Sighting | None:
         """Follow one Pokemon through the turn until it shows its move, or no longer can."""
         state, gimmick, instructed = self.state, "", False
-        empty = {f"{id}{'ab'[s]}" for id, side in state.sides.items() for s in range(side.slots)}
-        empty -= {f"{id}{'ab'[side.party.index(m)]}" for id, side in state.sides.items() for m in side.active}
+        aimed = state.own.slots > 1  # Else there is no target to tell.
+        empty = (
+            {place for place in PLACES if not ((mon := state.pokemon(place)) and mon.hp)} if aimed else set()
+        )
         magnets: set[str] = set()  # Slots that draw moves to themselves.
         swapped = False
         for index in range(position, len(self.events)):
             event = self.events[index]
-            kind, place = event[0], event[1][:3] if len(event) > 1 else ""
+            if (kind := event[0]) not in _WATCHED:
+                continue
+            place = event[1][:3] if len(event) > 1 else ""
             effect = effect_id(event[2]) if len(event) > 2 else ""
             own = PLACES.get(place) == (state.viewer, slot)
             if kind in ("turn", "upkeep") or (own and kind in ("faint", "switch", "drag")):
@@ -158,9 +180,8 @@ class Witness:
                 return _Sighting(event[3], gimmick, None) if named and not overridden else None
             elif kind == "move" and is_chosen(event):
                 if not instructed:
-                    return _Sighting(
-                        event[2], gimmick, None if swapped else self._target(index, empty, magnets)
-                    )
+                    target = self._target(index, empty, magnets) if aimed and not swapped else None
+                    return _Sighting(event[2], gimmick, target)
                 instructed = False
         return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,14 @@ class Block:
         columns = [name for key in self.columns for name in ((key,) if isinstance(key, str) else key)]
         return [".".join(labels) for labels in product(*self.axes, columns)]
 
-    def values(self) -> np.ndarray:
-        """[T, len(names)] float32"""
-        parts = [array[..., None] if isinstance(key, str) else array for key, array in self.columns.items()]
-        values = np.concatenate(parts, axis=-1, dtype=np.float32)
+    def write(self, rows: np.ndarray) -> int:
+        """Fill the first columns of `rows` [T, features], and say how many."""
+        shape = [len(labels) for labels in self.axes]
+        width = sum(1 if isinstance(key, str) else len(key) for key in self.columns)
+        values, at = rows[:, : prod(shape) * width].reshape(len(rows), *shape, width), 0
+        for key, array in self.columns.items():
+            values[..., at if isinstance(key, str) else slice(at, at + len(key))] = array
+            at += 1 if isinstance(key, str) else len(key)
         if self.valid is not None:
             values[~self.valid] = -1
-        return values.reshape(len(values), -1)
+        return prod(shape) * width

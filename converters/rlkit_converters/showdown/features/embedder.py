@@ -57,8 +57,9 @@ class Embedder:
 
     def embed_snapshots(self, snapshots: Sequence[bytes], generation: int) -> np.ndarray:
         """[T, len(self)] float32. Many at once is far cheaper than `embed` on each."""
-        blocks = _blocks(snapshots, generation, self._engineered)
-        values = np.concatenate([block.values() for block in blocks], axis=1)
+        values, start = np.empty((len(snapshots), len(_names(self._engineered))), np.float32), 0
+        for block in _blocks(snapshots, generation, self._engineered):
+            start += block.write(values[:, start:])
         return values if self._columns is None else values.take(self._columns, axis=1)
 
 

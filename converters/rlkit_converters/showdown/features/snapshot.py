@@ -6,6 +6,9 @@ for what is absent or not known.
 
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache, reduce
+from itertools import accumulate, pairwise
+from operator import or_
 from struct import Struct
 
 import numpy as np
@@ -91,10 +94,13 @@ _CONDITION, _USED = _places(SIDE_COLUMNS, "condition."), _places(SIDE_COLUMNS, "
 _KIND, _WEATHER, _FIELD = (_places(BATTLE_COLUMNS, p) for p in ("decision.", "weather.", "field."))
 _pack_pokemon = Struct(f"{len(POKEMON_COLUMNS)}f").pack
 _NO_POKEMON, _EMPTY_SLOT = _filled(POKEMON_COLUMNS, -1).tobytes(), _filled(SLOT_COLUMNS, -1)
-_SLOT = _places(SLOT_COLUMNS)
-_LAST_MOVE, _FIRST_MOVE = _SLOT["last_move.1"], _SLOT["first_move.1"]
+_POKEMON, _SLOT, _BATTLE = map(_places, (POKEMON_COLUMNS, SLOT_COLUMNS, BATTLE_COLUMNS))
+_ZERO_SLOT, _ZERO_SIDE, _ZERO_BATTLE = map(_filled, (SLOT_COLUMNS, SIDE_COLUMNS, BATTLE_COLUMNS))
+_NO_MOVES, _MOVE_PLACES = [-1] * (2 * MOVE_SLOTS), range(0, 2 * MOVE_SLOTS, 2)
+_TURNS_IN, _LAST_MOVE, _FIRST_MOVE = _SLOT["turns_in"], _SLOT["last_move.1"], _SLOT["first_move.1"]
 _SIZES = (2 * PARTY_SIZE * len(POKEMON_COLUMNS), 2 * SLOTS * len(SLOT_COLUMNS), 2 * len(SIDE_COLUMNS))
-SNAPSHOT_BYTES = 4 * (sum(_SIZES) + len(BATTLE_COLUMNS))
+_STARTS = tuple(accumulate((*_SIZES, len(BATTLE_COLUMNS)), initial=0))
+SNAPSHOT_BYTES = 4 * _STARTS[-1]
 
 
 class Snapshots:
@@ -102,7 +108,7 @@ class Snapshots:
 
     def __init__(self, rows: Sequence[bytes]) -> None:
         table = np.frombuffer(b"".join(rows), np.float32).reshape(len(rows), SNAPSHOT_BYTES // 4)
-        pokemon, slots, sides, self.battle = np.split(table, np.cumsum(_SIZES), axis=1)
+        pokemon, slots, sides, self.battle = (table[:, start:stop] for start, stop in pairwise(_STARTS))
         self.pokemon = pokemon.reshape(-1, 2, PARTY_SIZE, len(POKEMON_COLUMNS))
         self.slots = slots.reshape(-1, 2, SLOTS, len(SLOT_COLUMNS))
         self.sides = sides.reshape(-1, 2, len(SIDE_COLUMNS))
@@ -113,41 +119,46 @@ class Snapshots:
 
     def column(self, name: str) -> np.ndarray:
         """[T, 2, 6]"""
-        return self.pokemon[..., POKEMON_COLUMNS.index(name)]
+        return self.pokemon[..., _POKEMON[name]]
 
     def span(self, first: str, count: int) -> np.ndarray:
         """[T, 2, 6, count]"""
-        return self.pokemon[..., POKEMON_COLUMNS.index(first) :][..., :count]
+        return self.pokemon[..., _POKEMON[first] : _POKEMON[first] + count]
 
     def holds(self, *names: str) -> np.ndarray:
         """[T] bool: whether any of these battle columns, such as a weather, is set."""
-        return self.battle[:, [BATTLE_COLUMNS.index(name) for name in names]].sum(axis=1) > 0
+        return reduce(or_, (self.battle[:, _BATTLE[name]] > 0 for name in names))
 
     def side_has(self, *conditions: str) -> np.ndarray:
         """[T, 2] bool"""
-        return self.sides[..., [_CONDITION[id] for id in conditions]].sum(axis=-1) > 0
+        return reduce(or_, (self.sides[..., _CONDITION[id]] > 0 for id in conditions))
 
 
 def take_snapshot(state: BattleState) -> bytes:
     pokemon: list[bytes] = []
     slots: list[array[float]] = []
     for side in (state.own, state.foe):
-        listed = _listed(state, side)
-        fielded = side.active
-        for mon in listed:
+        listed, party = _listed(state, side), side.party
+        fielded = side.slots if state.started else 0
+        for place, mon in enumerate(listed):
             if mon is None:
                 pokemon.append(_NO_POKEMON)
-            elif mon in fielded:
+            elif place < fielded and mon.hp and mon.revealed:
                 pokemon.append(_pokemon_row(state, mon, True, True))
             else:
-                picked = mon in side.party
-                name = "picked row" if picked else "row"
-                pokemon.append(mon.benched(name, _pokemon_row, state, mon, False, picked))
+                # Most of a party waits unchanged at most decisions.
+                picked = listed is party or mon in party
+                changeable = (mon.hp, mon.status, mon.species, mon.set, mon.item, mon.ability, picked)
+                if mon.stay.described != changeable:
+                    mon.stay.described, mon.stay.row = changeable, _pokemon_row(state, mon, False, picked)
+                pokemon.append(mon.stay.row)
         pokemon.append(_NO_POKEMON * (PARTY_SIZE - len(listed)))
-        for mon in (*listed, None, None)[:SLOTS]:
-            slots.append(_slot_row(mon) if mon and mon in fielded else _EMPTY_SLOT)
-    sides = (_side_row(state, state.own), _side_row(state, state.foe))
-    return b"".join([*pokemon, *slots, *sides, _battle_row(state)])
+        for mon in listed[:fielded]:
+            slots.append(_slot_row(mon) if mon and mon.hp and mon.revealed else _EMPTY_SLOT)
+        slots += [_EMPTY_SLOT] * (SLOTS - fielded)
+    return b"".join(
+        [*pokemon, *slots, _side_row(state, state.own), _side_row(state, state.foe), _battle_row(state)]
+    )
 
 
 def _listed(state: BattleState, side: Side) -> list[Pokemon | None]:
@@ -155,60 +166,64 @@ def _listed(state: BattleState, side: Side) -> list[Pokemon | None]:
     if not state.started:
         return list(side.roster[:PARTY_SIZE])
     if side is state.own or None not in side.party:
-        return side.party[:PARTY_SIZE]
-    candidates = [mon for mon in side.roster if mon not in side.party]
-    return [*side.party[: side.slots], *filter(None, side.party[side.slots :]), *candidates][:PARTY_SIZE]
+        return side.party if len(side.party) <= PARTY_SIZE else side.party[:PARTY_SIZE]
+    listed = [*side.party[: side.slots], *filter(None, side.party[side.slots :])]
+    return (listed + [mon for mon in side.roster if mon not in listed])[:PARTY_SIZE]
 
 
 def _pokemon_row(state: BattleState, mon: Pokemon, active: bool, picked: bool) -> bytes:
-    dex, types, stats = state.dex, mon.types, state.stats(mon, mon.species)
-    known = mon.set is not None and mon.set.gives_stats and "transform" not in mon.stay.volatiles
-    moves = [-1] * (2 * MOVE_SLOTS)
-    for index, slot in enumerate(mon.moves[:MOVE_SLOTS]):
-        moves[2 * index], moves[2 * index + 1] = slot.move.number, slot.pp
+    dex, species, item, ability, status = state.dex, mon.species, mon.item, mon.ability, mon.status
+    stats = mon.stats_by_forme.get(species.id) or state.stats(mon, species)
+    moves = _NO_MOVES.copy()
+    for at, slot in zip(_MOVE_PLACES, mon.moves, strict=False):
+        moves[at], moves[at + 1] = slot.move.number, slot.pp
     return _pack_pokemon(
-        mon.species.number,
-        -1 if mon.item is None else dex.item(mon.item).number,
-        -1 if mon.ability is None else dex.ability_numbers.get(mon.ability, 0),
+        species.number,
+        -1 if item is None else dex.item_numbers.get(item, 0),
+        -1 if ability is None else dex.ability_numbers.get(ability, 0),
         mon.level,
         _GENDER[mon.gender] if mon.revealed else -1,  # A set may leave it to chance.
         mon.hp / mon.max_hp,
-        _STATUS.get(mon.status, -1),
-        mon.status_turns if mon.status else 0,
+        _STATUS.get(status, -1),
+        mon.status_turns if status else 0,
         _TYPE.get(mon.tera_type or "", -1),
         mon.terastallized,
         mon.revealed,
         active,
         1 if picked else -1,
-        known,
-        _TYPE.get(types[0], -1) if types else -1,
-        _TYPE.get(types[1], -1) if len(types) > 1 else -1,
-        _TYPE.get(types[2], -1) if len(types) > 2 else -1,
+        mon.set is not None and mon.set.gives_stats and "transform" not in mon.stay.volatiles,
+        *_type_numbers(mon.types),
         *stats[1:],
-        state.stats(mon, mon.lasting_species)[0],
+        stats[0] if species is mon.lasting_species else state.stats(mon, mon.lasting_species)[0],
         *moves,
     )
 
 
+@lru_cache(maxsize=1 << 10)
+def _type_numbers(types: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(_TYPE.get(type, -1) for type in (*types, "", "", "")[:3])
+
+
 def _slot_row(mon: Pokemon) -> "array[float]":
-    stay, row = mon.stay, _filled(SLOT_COLUMNS)
+    stay, row = mon.stay, _ZERO_SLOT[:]
     for stat, stages in stay.boosts.items():
         if stat in _BOOST:
             row[_BOOST[stat]] = stages
     for id in stay.volatiles:
         if id in _EFFECT:
             row[_EFFECT[id]] = 1
-    row[_SLOT["turns_in"]], row[_SLOT["protects_in_a_row"]] = stay.turns, stay.protects
-    row[_SLOT["locked"]] = bool(stay.locked)
+    row[_TURNS_IN], row[_TURNS_IN + 1], row[_TURNS_IN + 2] = stay.turns, bool(stay.locked), stay.protects
     if stay.last_move or stay.first_move:
         for index, slot in enumerate(mon.moves[:MOVE_SLOTS]):
-            row[_LAST_MOVE + index] = slot.move.id == stay.last_move
-            row[_FIRST_MOVE + index] = slot.move.id == stay.first_move
+            if slot.move.id == stay.last_move:
+                row[_LAST_MOVE + index] = 1
+            if slot.move.id == stay.first_move:
+                row[_FIRST_MOVE + index] = 1
     return row
 
 
 def _side_row(state: BattleState, side: Side) -> "array[float]":
-    row = _filled(SIDE_COLUMNS)
+    row = _ZERO_SIDE[:]
     for id, value in side.conditions.items():
         if id in _CONDITION:
             row[_CONDITION[id]] = value if id in HAZARDS else state.turn - value + 1
@@ -219,12 +234,13 @@ def _side_row(state: BattleState, side: Side) -> "array[float]":
 
 
 def _battle_row(state: BattleState) -> "array[float]":
-    row = _filled(BATTLE_COLUMNS)
+    row = _ZERO_BATTLE[:]
     row[_KIND[state.kind]] = 1
     if state.weather in _WEATHER:
         row[_WEATHER[state.weather]] = state.turn - state.weather_turn + 1
     for id, began in state.fields.items():
         if id in _FIELD:
             row[_FIELD[id]] = state.turn - began + 1
-    row[-4:] = array("f", (state.turn, state.header.generation, state.own.slots == 2, state.viewer == "p2"))
+    row[-4], row[-3] = state.turn, state.header.generation
+    row[-2], row[-1] = state.own.slots == 2, state.viewer == "p2"
     return row

@@ -129,9 +129,9 @@ def parse_health(health: str) -> tuple[int, int, str]:
 
 def public_event(event: Event) -> Event:
     """An event of one of the kinds in `HEALTH_AT`, as the opponent sees it."""
-    parts, at = list(event), HEALTH_AT[event[0]]
-    parts[at] = _public_health(parts[at])
-    return tuple(parts)
+    at = HEALTH_AT[event[0]]
+    health = _public_health(event[at])
+    return event if health == event[at] else (*event[:at], health, *event[at + 1 :])
 
 
 @lru_cache(maxsize=1 << 16)

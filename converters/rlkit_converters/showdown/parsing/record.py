@@ -119,6 +119,11 @@ class BattleRecord:
         )
 
     @cached_property
+    def kinds(self) -> frozenset[str]:
+        """Those of its events."""
+        return frozenset([event[0] for event in self.events])
+
+    @cached_property
     def timeline(self) -> Timeline:
         """Where the decisions of both sides fall among the events."""
         return build_timeline(self.events, self.header, self.choices)

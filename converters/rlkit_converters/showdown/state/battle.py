@@ -1,8 +1,7 @@
 """A battle as one viewer knows it. None always means "not known to this viewer"."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from rlkit_converters.showdown.dex import Dex, Move, Species, load_dex
 from rlkit_converters.showdown.parsing.choice_strings import MOVE
@@ -12,8 +11,6 @@ from rlkit_converters.showdown.parsing.teams import PokemonSet, compute_stats
 
 MOVE_SLOTS = 4
 PARTY_SIZE = 6
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -40,7 +37,8 @@ class Stay:
     revived: bool = False  # It was revived in its slot and is about to be sent out again.
     regenerated: bool = False  # Only some simulator versions log what Regenerator heals.
     types: tuple[str, ...] | None = None  # Set by moves such as Soak.
-    memos: dict[str, tuple[tuple[Any, ...], Any]] = field(default_factory=dict)  # See `Pokemon.benched`.
+    row: bytes = b""  # Off the field, its part of a snapshot, which holds while it is as `described`.
+    described: tuple[Any, ...] = ()
     own_moves: list[MoveSlot] | None = None  # Put aside by Transform or Mimic.
 
 
@@ -82,17 +80,6 @@ class Pokemon:
         if self.terastallized and self.tera_type and self.tera_type != "stellar":
             return (self.tera_type,)
         return self.species.types if self.stay.types is None else self.stay.types
-
-    def benched(self, name: str, compute: Callable[..., T], *arguments: Any) -> T:
-        """`compute(*arguments)`, reused for as long as the Pokemon waits unchanged on the bench.
-
-        Most of a party does at most decisions, so this halves the cost of describing them.
-        """
-        changeable = (self.hp, self.status, self.species, self.set, self.item, self.ability)
-        memo = self.stay.memos.get(name)
-        if memo is None or memo[0] != changeable:
-            memo = self.stay.memos[name] = (changeable, compute(*arguments))
-        return memo[1]
 
     def move_slot(self, id: str) -> MoveSlot | None:
         for slot in self.moves:
@@ -139,10 +126,16 @@ class Side:
     @property
     def active(self) -> list[Pokemon]:
         """Those that stand on the field."""
+        if self.slots == 1:  # This is asked several times for each decision, and a loop is slow.
+            mon = self.party[0] if self.party else None
+            return [mon] if mon and mon.hp and mon.revealed else []
         return [mon for mon in self.party[: self.slots] if mon and mon.hp and mon.revealed]
 
     def named(self, name: str) -> Pokemon | None:
-        return next((mon for mon in self.roster if mon.name == name), None)
+        for mon in self.roster:
+            if mon.name == name:
+                return mon
+        return None
 
 
 class BattleState:
@@ -184,7 +177,8 @@ class BattleState:
     def working_item(self, mon: Pokemon) -> str | None:
         """Its item, or "" while something suppresses it."""
         suppressed = "magicroom" in self.fields or "embargo" in mon.stay.volatiles
-        return "" if suppressed or self.working_ability(mon, mon.ability) == "klutz" else mon.item
+        clumsy = mon.ability == "klutz" and self.working_ability(mon, mon.ability)
+        return "" if suppressed or clumsy else mon.item
 
     def working_ability(self, mon: Pokemon, ability: str | None) -> str | None:
         """`ability`, or "" while something would suppress it on this Pokemon."""

@@ -8,7 +8,14 @@ from collections.abc import Collection, Sequence
 
 from rlkit_converters.showdown.dex import Dex
 from rlkit_converters.showdown.parsing.choice_strings import MOVE, ONLY_OPTIONS, parse_choice
-from rlkit_converters.showdown.parsing.protocol import Details, Event, nickname, parse_details
+from rlkit_converters.showdown.parsing.protocol import (
+    OPPONENT,
+    SIDES,
+    Details,
+    Event,
+    nickname,
+    parse_details,
+)
 from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
 from rlkit_converters.showdown.state import party
@@ -24,14 +31,16 @@ _REVEALING = _COMINGS_AND_GOINGS | {
     *("move", "cant", "detailschange", "-transform", "-start", "-activate"),
     *("-item", "-enditem", "-ability", "-mega", "-burst", "-terastallize"),
 }
+_TRADING, _TRADES = ("-item", "-enditem"), ("Trick", "Switcheroo")
 
 
 def recall_team(
     record: BattleRecord, side: str, events: Sequence[Event], doubtful: Collection[int]
 ) -> Recalled:
     """What `events` and any logged choices reveal of a side, but for its `doubtful` entries."""
-    tracker = Tracker(record.header, side, {}, ())
-    state, own = tracker.state, tracker.state.own
+    tracker = Tracker(record.header, side, {}, SIDES)
+    tracker.expects_illusion = False  # It has been seen through.
+    state, own, foe = tracker.state, tracker.state.own, OPPONENT[side]
     logged = {p.position - 1: p for p in record.timeline.points[side] if p.logged and p.kind == MOVE}
     entered: dict[Pokemon, Details] = {}
     leads: dict[str, Pokemon] = {}
@@ -44,10 +53,19 @@ def recall_team(
         if kind not in _REVEALING and (len(event) < 3 or event[-1][:1] != "["):
             continue
         place = event[1][:3]
+        if place[:2] == foe:
+            # Who the foe is does not matter, so its leads stand in for all.
+            leads_off = kind == "switch" and state.pokemon(place) is None
+            if (
+                leads_off
+                or kind in _TRADING
+                or f"[of] {side}" in "".join(event[2:])
+                or (kind == "move" and event[2] in _TRADES)
+            ):
+                tracker.apply(event)
+            continue
         if place not in suspects or kind in _COMINGS_AND_GOINGS:
             tracker.apply(event)
-        if place[:2] != side:
-            continue
         if kind in ("switch", "drag") and (mon := state.pokemon(event[1])):
             entered.setdefault(mon, parse_details(event[2]))
             leads.setdefault(place, mon)

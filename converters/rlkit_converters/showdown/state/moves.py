@@ -95,7 +95,10 @@ def _spend(state: BattleState, mon: Pokemon, slot: MoveSlot | None, event: Event
     if slot is None:
         return
     foes = state.foe if event[1][:2] == state.viewer else state.own
-    pressing = [foe for foe in foes.party[: foes.slots] if foe and foe.ability == "pressure" and foe.hp]
+    pressing = []
+    for foe in foes.party[: foes.slots]:
+        if foe and foe.ability == "pressure" and foe.hp:
+            pressing.append(foe)
     if state.header.generation == 3:  # Pressure is not announced yet.
         mon.pp_doubt += sum("pressure" in foe.species.abilities for foe in foes.active if foe not in pressing)
     if pressing and "neutralizinggas" not in state.fields:
@@ -108,7 +111,7 @@ def _spend(state: BattleState, mon: Pokemon, slot: MoveSlot | None, event: Event
             cost += target is None or target in pressing
         else:
             mon.pp_doubt += 1
-    slot.pp = max(slot.pp - cost, 0)
+    slot.pp = slot.pp - cost if slot.pp > cost else 0
 
 
 def _cant(state: BattleState, mon: Pokemon, event: Event) -> None:

@@ -122,6 +122,8 @@ def identify(dex: Dex, side: Side, slot: int, name: str, details: Details) -> Po
     kin = [mon for mon in side.roster if mon.lasting_species.family == family]
     if len(kin) == 1 and kin[0] not in side.party[: side.slots]:
         return kin[0]
+    if not kin and side.named(name) is None:
+        return from_details(dex, details, name)
     on_field = side.active
     candidates = [mon for mon in kin if mon not in on_field]
     if side.ordered:
@@ -144,7 +146,10 @@ def party_index(side: Side, mon: Pokemon, taken: Sequence[int] = ()) -> int | No
     """Where `mon` is in the party. One not seen before counts as the first unknown that is not taken."""
     if mon in side.party:
         return side.party.index(mon)
-    return next((i for i, other in enumerate(side.party) if other is None and i not in taken), None)
+    for index, other in enumerate(side.party):
+        if other is None and index not in taken:
+            return index
+    return None
 
 
 def bring_in(side: Side, slot: int, mon: Pokemon) -> None:

@@ -47,8 +47,10 @@ class Tracker:
     ) -> None:
         self.state = BattleState(header, viewer)
         self.orders: dict[str, Sequence[int]] = {}  # By side, the outcome of team preview, if known.
+        self.hidden_abilities = {known.ability for known in teams.get(self.state.foe.id, ())}
         self._teams = teams
         self._open_sides = open_sides
+        self.expects_illusion = True  # Without, entries are cheaper, and a `replace` cannot undo one.
         self._recalled = recalled
         self.previewed = False
         self._before_entry: dict[Pokemon, party.Memory] = {}
@@ -64,7 +66,7 @@ class Tracker:
         `arrival` is the true party index of the Pokemon that a switch event brings in, if known.
         """
         kind = event[0]
-        if kind not in _HANDLED:
+        if kind not in HANDLED:
             return event
         try:
             if kind in HEALTH_AT and event[1][:2] not in self._open_sides:
@@ -180,10 +182,13 @@ class Tracker:
             self._leave(leaving)
         if not side.ordered:
             mon.name = mon.name or name
-            self._before_entry[mon] = party.remember(mon)
+            if self.expects_illusion:
+                self._before_entry[mon] = party.remember(mon)
         party.bring_in(side, slot, mon)
-        shown = state.dex.species(details.species)
-        if not (self._has_sets(id) and mon.ability == "illusion" and shown.family != mon.species.family):
+        disguised = (
+            mon.ability == "illusion" and state.dex.species(details.species).family != mon.species.family
+        )
+        if not (disguised and self._has_sets(id)):
             party.learn_details(state.dex, mon, name, details)
         if details.tera_type:
             mon.terastallized, mon.tera_type = True, details.tera_type
@@ -195,7 +200,7 @@ class Tracker:
         mon.leave_field()
         for side in self.state.sides.values():
             for other in side.party[: side.slots]:
-                if other and mon in (effects := other.stay.volatiles).values():
+                if other and (effects := other.stay.volatiles) and mon in effects.values():
                     other.stay.volatiles = {id: value for id, value in effects.items() if value is not mon}
 
     def _faint(self, event: Event) -> None:
@@ -234,7 +239,7 @@ class Tracker:
             # Hindsight stays on the viewer's side, so a foe's copy has what the battle has shown.
             moves, complete, ability = [slot for slot in moves if slot.pp < slot.max_pp], False, None
         elif copied and not complete:
-            party.learn_moves(mon, copied)
+            party.learn_moves(mon, {*copied, *(slot.move for slot in moves)})
             moves, complete = mon.moves, mon.moves_complete
         limit = COPIED_PP if self.state.header.generation >= 5 else 64
         mon.moves = [MoveSlot(s.move, min(COPIED_PP, s.max_pp), min(limit, s.max_pp)) for s in moves]
@@ -274,4 +279,4 @@ _FLOW_HANDLERS: dict[str, Callable[[Tracker, Event], None]] = {
     "replace": Tracker._replace,
     "-transform": Tracker._transform,
 }
-_HANDLED = frozenset({"switch", "drag", *_POKEMON_HANDLERS, *_FLOW_HANDLERS, *FIELD_HANDLERS})
+HANDLED = frozenset({"switch", "drag", *_POKEMON_HANDLERS, *_FLOW_HANDLERS, *FIELD_HANDLERS})
