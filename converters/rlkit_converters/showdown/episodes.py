@@ -59,7 +59,7 @@ def to_episodes(
             raise FormatError("the battle ends before its first decision. Leave it out.")
         snapshots.append(embedder.snapshot(iterator.state))
     states = embedder.embed_snapshots(snapshots, record.header.generation)
-    schema, starts = battle_schema(codec, embedder.feature_names), accumulate(len(d) + 1 for d in decisions)
+    schema, starts = battle_schema(codec, embedder), accumulate(len(d) + 1 for d in decisions)
     return [
         build_episode(_fields(record, side, codec, own, rows), _metadata(record, side), schema=schema)
         for side, own, rows in zip(sides, decisions, np.split(states, list(starts)), strict=False)

@@ -1,5 +1,6 @@
 """Replays a battle from one side's view, event by event or decision by decision."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from rlkit_converters.showdown.state.hindsight import recall_team
 from rlkit_converters.showdown.state.illusion import see_through
 from rlkit_converters.showdown.state.tracker import HANDLED, Tracker
 from rlkit_data.errors import FormatError
+
+_NAMED_SWITCH = re.compile(r"switch +(?!\d+ *(,|$))")  # Its number takes the party's names.
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class BattleIterator:
             if point.position >= self._position:
                 self._advance(point.position)
                 self.state.kind = point.kind
-                request = build_request(self._tracker, point, brief)
+                named = point.logged is not None and _NAMED_SWITCH.search(point.logged)
+                request = build_request(self._tracker, point, brief and not named)
                 if (
                     not self.state.own.ordered
                     and min(self._doubtful, default=point.position) < point.position

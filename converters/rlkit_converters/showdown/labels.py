@@ -8,6 +8,7 @@ import numpy as np
 from rlkit_converters.showdown.parsing.protocol import PLACES, Event
 
 _COLUMNS = {place: column for column, place in enumerate(PLACES)}
+_LABELLED = frozenset({"move", "faint", "switch"})
 # Four slots are classes 0 to 23, three 24 to 47, two 48 to 59, one 60 to 63, and none is 64.
 MOVE_ORDERS = tuple(order for length in (4, 3, 2, 1, 0) for order in permutations(range(len(PLACES)), length))
 _CLASSES = {order: number for number, order in enumerate(MOVE_ORDERS)}
@@ -25,11 +26,10 @@ def label_steps(events: Sequence[Event], positions: Sequence[int]) -> dict[str, 
     for step, (start, end) in enumerate(pairwise([*positions, len(events)])):
         movers = []
         for event in events[start:end]:
-            kind = event[0]
-            if (kind == "move" or kind in marks) and (column := _COLUMNS.get(event[1][:3])) is not None:
-                if kind == "move":
+            if event[0] in _LABELLED and (column := _COLUMNS.get(event[1][:3])) is not None:
+                if event[0] == "move":
                     movers.append(column)
                 else:
-                    marks[kind][step, column] = 1
+                    marks[event[0]][step, column] = 1
         orders[step] = _CLASSES.get(tuple(movers[:4]), -1)
     return {"move_orders": orders, "kos": marks["faint"], "switches": marks["switch"]}

@@ -46,8 +46,8 @@ def embedder_of(schema: Schema) -> Embedder:
 
 
 @lru_cache(maxsize=16)
-def battle_schema(codec: ActionCodec, feature_names: tuple[str, ...]) -> Schema:
-    dex = load_dex()
+def battle_schema(codec: ActionCodec, embedder: Embedder) -> Schema:
+    dex, feature_names = load_dex(), embedder.feature_names
     hints = {
         "action_space": codec.name,
         "slots": codec.slots,

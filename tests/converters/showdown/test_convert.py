@@ -64,10 +64,31 @@ def test_an_input_log_that_does_not_fit_is_not_believed(tmp_path):
     assert list(map(SINGLES.decode, actions)) == ["move 2", "switch 2", "move 3 terastallize", "move 3"]
 
 
-def test_a_mixed_folder_says_how_to_filter(mixed):
-    result = run_convert(mixed, status=3)
-    assert "v.json" in result.stderr and "--format" in result.stderr
-    assert len(load_dataset(mixed / "out")) == 6
+def test_a_mixed_folder_lands_in_one_dataset_for_each_action_space(mixed):
+    assert "out-vgc: would add 2 episodes" in run_convert(mixed, "--dry-run").stdout
+    assert "out-vgc: revision 1: added 2 episodes" in run_convert(mixed).stdout
+    assert (len(load_dataset(mixed / "out")), codec_of(load_dataset(mixed / "out-vgc").schema)) == (6, VGC)
+    assert run_convert(mixed).stdout.count("nothing new") == 2
+
+
+def test_a_dataset_keeps_its_action_space_whatever_is_added(mixed):
+    convert(mixed / "logs" / "v.json", mixed / "b.rlkit")
+    report = convert(mixed / "logs", mixed / "b.rlkit", workers=1)
+    assert (report.revision, list(report.others)) == (None, [str(mixed / "b-singles.rlkit")])
+    assert len(load_dataset(mixed / "b-singles.rlkit")) == 6
+
+
+def test_strict_commits_to_no_dataset_if_a_battle_of_any_is_rejected(mixed):
+    logs.save(
+        mixed / "logs" / "w.json", logs.vgc(log=[line.replace("70/110", "?") for line in logs.vgc()["log"]])
+    )
+    assert "w.json" in run_convert(mixed, "--strict", status=1).stderr
+    assert not list(mixed.glob("out*/revisions/*"))
+
+
+def test_a_forced_action_space_rejects_the_battles_that_it_cannot_describe(mixed):
+    assert "--format" in run_convert(mixed, "--action-space", "doubles", status=3).stderr
+    assert len(load_dataset(mixed / "out")) == 2
 
 
 @pytest.mark.parametrize("format", ["vgc", "gen9vgctest", "[Gen 9] VGC*"])

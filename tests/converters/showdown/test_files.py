@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from rlkit_converters import showdown
 from rlkit_converters.showdown import BattleRecord, to_episode
 from rlkit_converters.showdown.parsing import archives
-from rlkit_data.converter import ReadOptions, Rejected
+from rlkit_data.converter import Note, ReadOptions, Rejected
 from rlkit_data.errors import FormatError
 from tests.converters.showdown import logs
 
@@ -48,7 +48,7 @@ def read(tmp_path, data):
     path = tmp_path / "battle.dat"
     path.write_bytes(data)
     assert showdown.sniff(path)
-    return list(showdown.read(path, ReadOptions()))
+    return [item for item in showdown.read(path, ReadOptions()) if not isinstance(item, Note)]
 
 
 def assert_same(episodes, expected):
@@ -95,7 +95,7 @@ def test_a_log_that_is_not_unicode_asks_for_its_encoding(tmp_path, name, encodin
     assert "--encoding" in doubt.text
     assert_same(episodes, read(tmp_path, TEXT.encode()))
     (tmp_path / "log").write_bytes(TEXT.replace("Ann", name).encode(encoding))
-    first, _ = showdown.read(tmp_path / "log", ReadOptions(flags={"keep-names": True}, encoding=encoding))
+    first, *_ = showdown.read(tmp_path / "log", ReadOptions(flags={"keep-names": True}, encoding=encoding))
     assert first.metadata["player"] == name
 
 
@@ -135,12 +135,12 @@ REFUSED = {
     "free-for-all": TEXT.replace("|singles", "|freeforall"),
     "cut off or invalid": SERVER[:-40],
     "nested too deeply": '{"p1team": ' + "[" * 200_000,
-    "JSON list": f"[{SERVER}]",
+    "JSON list of over 16 MiB": f"[{SERVER}{' ' * archives.MAX_LOG_BYTES}]",
     "several battles": TEXT * 2,
     "is incomplete": TEXT.replace("|35/170", ""),
     "from its start": TEXT.replace("|switch|p1a: Pikachu", "|c|x"),
     "is malformed": TEXT.replace("35/170", "lots"),
-    "exactly one of the players": TEXT.replace("|win|Ann", "|win|Cy"),
+    "exactly one of the players": TEXT.replace("|faint|p2a: Arcanine", "").replace("|win|Ann", "|win|Cy"),
     "team cannot be read": json.dumps(logs.singles(p1team=[{"species": "Mew"}])),
     "over 24 Pokemon": json.dumps(logs.singles(p1team=logs.singles()["p1team"] * 9)),
     "200,000 lines": TEXT + "|\n" * 200_000,

@@ -33,6 +33,7 @@ def test_real_logs_convert_with_the_right_winner_and_every_logged_choice(shared,
                 decisions = list(BattleIterator(battle, side))
                 assert [decision.choice for decision in decisions] == battle.choices[side]
                 assert all(codec.mask(d.request)[codec.encode(d.choice, d.request)] for d in decisions)
+                assert not any("amended" in decision.request for decision in decisions)
                 logged += len(decisions)
     assert logged == 752
 

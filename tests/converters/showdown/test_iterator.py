@@ -68,10 +68,10 @@ def test_the_opponents_hidden_team_changes_nothing(full):
 @pytest.mark.parametrize("make", [logs.singles, logs.vgc])
 @pytest.mark.parametrize("side", ["p1", "p2"])
 def test_later_events_change_no_earlier_state(full, read, make, side):
-    log = make()
-    whole = to_episode(read(log), side, full)
+    log, hindsight = make(), read is not replay
+    whole = to_episode(read(log), side, full, hindsight=hindsight)
     for end in range(log["log"].index("|turn|1") + 1, len(log["log"])):
-        cut = to_episode(read(make(log=log["log"][:end])), side, full)
+        cut = to_episode(read(make(log=log["log"][:end])), side, full, hindsight=hindsight)
         np.testing.assert_array_equal(cut["states"], whole["states"][: cut.num_steps])
         assert cut["truncations"][-1] and not cut["rewards"].any()
 
@@ -82,13 +82,16 @@ def test_a_replacement_is_chosen_without_seeing_the_opponents():
     assert [mon.name for mon in iterator.state.foe.active] == ["Gyarados"]
 
 
-def test_a_replay_numbers_moves_and_party_as_they_appear_and_hides_the_rest():
+def test_without_hindsight_a_replay_numbers_moves_and_party_as_they_appear_and_hides_the_rest():
+    def choices(battle, side):
+        return [decision.choice for decision in BattleIterator(battle, side, hindsight=False)]
+
     battle = replay(logs.singles())
     assert choices(battle, "p1") == ["move 1", "switch 2", "move 1 terastallize", "move 1"]
     assert choices(battle, "p2") == ["move 1", None, "switch 2", "move 1"]
     battle = replay(logs.vgc())
     expected = [
-        "team 4, 1, 5, 2",
+        "team 4, 1, 2, 5",
         "move 1 +1, move 1 +2",
         "pass, switch 3",
         "switch 4, move 1 -1 terastallize",
@@ -170,7 +173,8 @@ def test_illusion_fools_the_foe_until_it_breaks_and_never_its_owner():
     assert [foe.state.foe.active[0].name for _ in foe] == ["Blissey", "Blissey", "Zoroark"]
     known = {mon.name: (mon.hp, [slot.move.id for slot in mon.moves]) for mon in foe.state.foe.roster}
     assert known == {"Blissey": (100, []), "Zoroark": (75, ["darkpulse"])}
-    assert choices(BattleRecord.from_lines(log), "p1")[0] is None
+    assert choices(BattleRecord.from_lines(log), "p1")[0] == "move 1"
+    assert next(iter(BattleIterator(BattleRecord.from_lines(log), "p1", hindsight=False))).choice is None
 
 
 def test_an_open_team_sheet_is_public():

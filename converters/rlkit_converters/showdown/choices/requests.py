@@ -60,12 +60,7 @@ class _Builder:
         else:
             request["active"] = [self.active(mon, index) for index, mon in enumerate(members[: side.slots])]
         if brief:
-            entries: list[Request] = [
-                {"ident": f": {mon.name}", "condition": "" if mon.hp else "0 fnt"}
-                if mon
-                else {"ident": "", "condition": ""}
-                for mon in members
-            ]
+            entries: list[Request] = [{"condition": "0 fnt" if mon and not mon.hp else ""} for mon in members]
         else:
             entries = [self.member(mon, index) for index, mon in enumerate(members)]
         for index, mon in enumerate(members[: side.slots]):

@@ -1,5 +1,7 @@
 """The `raw` features: everything that the viewer knows, with the dex's facts about it."""
 
+from functools import reduce
+
 import numpy as np
 
 from rlkit_converters.showdown.dex import STATS, TYPES
@@ -24,30 +26,30 @@ def _one_hot_rows(size: int, missing: float) -> np.ndarray:
     return np.vstack([np.eye(size), np.full(size, missing)]).astype(np.float32)
 
 
-_TYPE_ROWS = _one_hot_rows(len(TYPES), 0)[:, :-1]
+_TYPE_ROWS = _one_hot_rows(len(TYPES), 0)[:, :-1].copy()
 _TERA_ROWS = _one_hot_rows(len(TYPES), -1)
 _STATUS_ROWS = _one_hot_rows(len(STATUSES), 0)
 
 
 def raw_blocks(snapshots: Snapshots, tables: Tables) -> list[Block]:
-    def index(column: str) -> np.ndarray:
-        return snapshots.column(column).astype(np.intp)
+    def look_up(table: np.ndarray, column: str) -> np.ndarray:
+        return table.take(snapshots.column(column).astype(np.intp), axis=0)
 
-    types = _TYPE_ROWS[snapshots.types]
+    types = reduce(np.maximum, (look_up(_TYPE_ROWS, f"type_{n}") for n in (1, 2, 3)))
     pokemon: dict[str | tuple[str, ...], np.ndarray] = {
         ("species_id", "item_id", "ability_id"): snapshots.span("species", 3),
         **{name: snapshots.column(name) for name in (*_PLAIN, "gender")},
         "fainted": snapshots.column("hp") == 0,
         _STAT_NAMES: snapshots.span(STATS[1], len(STATS)),
-        SPECIES_COLUMNS: tables.species[index("species")],
-        _STATUS_NAMES: _STATUS_ROWS[index("status")],
-        _TYPE_NAMES: np.minimum(types[..., 0, :] + types[..., 1, :] + types[..., 2, :], 1),
-        _TERA_NAMES: _TERA_ROWS[index("tera_type")],
+        SPECIES_COLUMNS: look_up(tables.species, "species"),
+        _STATUS_NAMES: look_up(_STATUS_ROWS, "status"),
+        _TYPE_NAMES: types,
+        _TERA_NAMES: look_up(_TERA_ROWS, "tera_type"),
     }
     moves: dict[str | tuple[str, ...], np.ndarray] = {
         "move_id": snapshots.moves,
         "pp": np.where(snapshots.moves > 0, snapshots.pp, -1),
-        MOVE_COLUMNS: tables.moves[snapshots.moves],
+        MOVE_COLUMNS: tables.moves.take(snapshots.moves, axis=0),
     }
     return [
         Block([], {BATTLE_COLUMNS: snapshots.battle}),

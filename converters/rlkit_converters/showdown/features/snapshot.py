@@ -113,7 +113,6 @@ class Snapshots:
         self.slots = slots.reshape(-1, 2, SLOTS, len(SLOT_COLUMNS))
         self.sides = sides.reshape(-1, 2, len(SIDE_COLUMNS))
         self.present = self.column("species") >= 0  # [T, 2, 6]
-        self.types = self.span("type_1", 3).astype(np.intp)  # [T, 2, 6, 3]
         moves = self.span("move_0", 2 * MOVE_SLOTS)
         self.moves, self.pp = moves[..., 0::2].astype(np.intp), moves[..., 1::2]  # [T, 2, 6, 4]
 

@@ -27,8 +27,13 @@ class SlotChoice(NamedTuple):
     name: str = ""
 
     def __str__(self) -> str:
-        target = f"{self.target:+}" if self.target else ""
-        return " ".join(filter(None, (self.verb, str(self.number or self.name), target, self.gimmick)))
+        return _spelled(self)
+
+
+@lru_cache(maxsize=1 << 10)
+def _spelled(part: SlotChoice) -> str:
+    target = f"{part.target:+}" if part.target else ""
+    return " ".join(filter(None, (part.verb, str(part.number or part.name), target, part.gimmick)))
 
 
 PASS = SlotChoice("pass")

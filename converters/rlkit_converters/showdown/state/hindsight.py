@@ -20,7 +20,7 @@ from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
 from rlkit_converters.showdown.state import party
 from rlkit_converters.showdown.state.battle import BattleState, MoveSlot, Pokemon
-from rlkit_converters.showdown.state.moves import reveal
+from rlkit_converters.showdown.state.moves import base_move, reveal
 from rlkit_converters.showdown.state.party import Recalled
 from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
@@ -53,6 +53,11 @@ def recall_team(
         if kind not in _REVEALING and (len(event) < 3 or event[-1][:1] != "["):
             continue
         place = event[1][:3]
+        if kind == "move" and len(event) == 4 and event[2] not in _TRADES:  # Most are, and say only this.
+            mon = state.pokemon(place) if place[:2] == side and place not in suspects else None
+            if mon and (move := base_move(state, mon, event[2])):
+                reveal(mon, move)
+            continue
         if place[:2] == foe:
             # Who the foe is does not matter, so its leads stand in for all.
             leads_off = kind == "switch" and state.pokemon(place) is None

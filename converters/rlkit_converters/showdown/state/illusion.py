@@ -1,12 +1,13 @@
 """Seeing through Illusion in a replay: which entries of a side were in disguise, or may have been."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rlkit_converters.showdown.parsing.protocol import Event, nickname, parse_details
 
 _ILLUSIONISTS = ("zorua", "zoroark")
 _ENTRIES = ("switch", "drag")
-_TELLING = frozenset({*_ENTRIES, "poke", "replace", "swap", "faint", "-heal", "-damage"})
+_BETRAYING = frozenset({*_ENTRIES, "poke", "replace", "swap", "faint", "-heal"})
+_TELLING = _BETRAYING | {"-damage"}
 
 
 def see_through(
@@ -16,9 +17,9 @@ def see_through(
 
     A side whose illusionist never shows, at team preview or in play, is in no doubt unless it is `suspected`.
     """
-    own = [(i, event) for i, event in enumerate(events) if event[0] in _TELLING and event[1][:2] == side]
-    if not (suspected or _betrays_illusion([event for _, event in own])):
+    if not (suspected or _betrays_illusion(e for e in events if e[0] in _BETRAYING and e[1][:2] == side)):
         return events, set()
+    own = [(i, event) for i, event in enumerate(events) if event[0] in _TELLING and event[1][:2] == side]
     events = list(events)
     for index, (name, details) in _disguises(own).items():
         events[index] = (events[index][0], f"{events[index][1][:3]}: {name}", details, *events[index][3:])
@@ -81,15 +82,12 @@ def _doubtful_entries(own: Sequence[tuple[int, Event]]) -> set[int]:
     return doubtful
 
 
-def _betrays_illusion(events: Sequence[Event]) -> bool:
+def _betrays_illusion(events: Iterable[Event]) -> bool:
     """Whether an illusionist is named, or a Pokemon enters that is already out or has fainted."""
     on_field: dict[str, str] = {}
     fainted: set[str] = set()
     for event in events:
-        kind = event[0]
-        if kind == "-damage":
-            continue
-        name = nickname(event[1])
+        kind, name = event[0], nickname(event[1])
         if kind == "replace" or (kind in ("poke", *_ENTRIES) and _is_illusionist(event)):
             return True
         if kind in _ENTRIES:

@@ -1,8 +1,9 @@
 """What using a move does to its user: PP, revealed moves, and the locks that follow."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
-from rlkit_converters.showdown.dex import Move
+from rlkit_converters.showdown.dex import Dex, Move
 from rlkit_converters.showdown.parsing.protocol import Event, effect_id, move_id, tag
 from rlkit_converters.showdown.state.battle import MOVE_SLOTS, BattleState, MoveSlot, Pokemon
 
@@ -25,8 +26,8 @@ def is_chosen(event: Event) -> bool:
 
 def base_move(state: BattleState, mon: Pokemon, name: str) -> Move | None:
     """The move in the set behind a move event's name; None for a Z-Move or Max Move of unclear origin."""
-    move = state.dex.move(move_id(name.removeprefix("Z-")))
-    if "zmove" not in move.traits and "maxmove" not in move.traits:
+    move, powered_up = _shown_move(state.dex, name)
+    if not powered_up:
         return move
     crystal = state.dex.item(mon.item or "")
     if crystal.z_move == move.id:
@@ -38,6 +39,12 @@ def base_move(state: BattleState, mon: Pokemon, name: str) -> Move | None:
         if (slot.move.category == "status") == guard and (guard or slot.move.type == move.type)
     ]
     return fits[0] if len(fits) == 1 and mon.moves_complete else None
+
+
+@lru_cache(maxsize=1 << 12)
+def _shown_move(dex: Dex, name: str) -> tuple[Move, bool]:
+    move = dex.move(move_id(name.removeprefix("Z-")))
+    return move, "zmove" in move.traits or "maxmove" in move.traits
 
 
 def reveal(mon: Pokemon, move: Move) -> MoveSlot | None:

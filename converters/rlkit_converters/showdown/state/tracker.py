@@ -145,14 +145,14 @@ class Tracker:
     def _turn(self, event: Event) -> None:
         state = self.state
         state.turn, state.mover = min(abs(int(event[1])), _LAST_TURN), None
-        for side in state.sides.values():
-            for mon in side.active:
-                stay = mon.stay
-                stay.turns += 1
-                stay.locked, stay.locking = stay.locking, ""
-                mon.status_turns += bool(mon.status)
-                if stay.first_move and not mon.move_slot(stay.first_move):
-                    stay.first_move = ""
+        for mon in state.own.active + state.foe.active:
+            stay = mon.stay
+            stay.turns += 1
+            stay.locked, stay.locking = stay.locking, ""
+            if mon.status:
+                mon.status_turns += 1
+            if stay.first_move and not mon.move_slot(stay.first_move):
+                stay.first_move = ""
 
     def _switch(self, event: Event, arrival: int | None) -> None:
         state = self.state

@@ -1,0 +1,98 @@
+"""What becomes of battles that are read as a spectator's replays.
+
+    python -m benchmarks.battles.replays FOLDER...
+
+Each folder holds logs of any kind. Of a server log only the events are kept.
+"""
+
+import argparse
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlkit_converters.showdown import (
+    ActionCodec,
+    BattleIterator,
+    BattleRecord,
+    Embedder,
+    choose_codec,
+    to_episode,
+)
+from rlkit_converters.showdown.parsing.archives import unpack
+from rlkit_converters.showdown.parsing.choice_strings import DECISION_KINDS, TEAM_PREVIEW, parse_choice
+from rlkit_converters.showdown.parsing.protocol import SIDES
+from rlkit_data import Episode
+from rlkit_data.errors import FormatError
+
+IDS = Embedder("own.*_id")
+RATES = {
+    "battles rejected": ("rejected", "battles"),
+    "choices known": ("known", "decisions"),
+    "labels that name an empty slot": ("empty", "labels"),
+    "known choices that needed an amended request": ("amended", "known"),
+    "known choices outside their mask": ("outside", "known"),
+}
+
+
+def as_replay(log: dict[str, Any]) -> BattleRecord:
+    return BattleRecord.from_lines(log["log"])
+
+
+def foe_columns(names: Sequence[str]) -> list[int]:
+    """The features of the foe's side alone, without its match-ups against the viewer's."""
+    return [column for column, name in enumerate(names) if re.match(r"foe\.(?!.*vs\.)", name)]
+
+
+def named_features(episode: Episode, codec: ActionCodec) -> Iterator[list[str]]:
+    """For each step, the ids of the moves and Pokemon that its action names."""
+    for action, kind in zip(episode["actions"], episode["decision_kinds"], strict=True):
+        is_label = action >= 0 and DECISION_KINDS[kind] != TEAM_PREVIEW
+        yield [
+            f"own.{slot}.move.{part.number}.move_id"
+            if part.verb == "move"
+            else f"own.{part.number}.species_id"
+            for slot, part in enumerate(parse_choice(codec.decode(action)) if is_label else (), start=1)
+            if part.verb != "pass"
+        ]
+
+
+def score(record: BattleRecord) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    codec, columns = choose_codec(record), {name: column for column, name in enumerate(IDS.feature_names)}
+    for side in (side for side in SIDES if record.timeline.points[side]):
+        episode = to_episode(record, side, IDS)
+        steps = zip(BattleIterator(record, side), episode["states"], episode["actions"], strict=True)
+        for (decision, state, action), names in zip(steps, named_features(episode, codec), strict=True):
+            counts.update(
+                decisions=1,
+                known=action >= 0,
+                labels=bool(names),
+                empty=any(state[columns[name]] < 0 for name in names),
+                amended="amended" in decision.request,
+                outside=action >= 0 and not codec.mask(decision.request)[action],
+            )
+    return counts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path)
+    for folder in parser.parse_args().folders:
+        counts: Counter[str] = Counter()
+        for member in (member for path in sorted(folder.iterdir()) for member in unpack(path)):
+            counts["battles"] += 1
+            try:
+                counts.update(score(BattleRecord.from_lines(member.contents()["lines"])))
+            except FormatError:
+                counts["rejected"] += 1
+        print(folder)
+        for label, (hits, total) in RATES.items():
+            print(
+                f"  {label:<48}{counts[hits] / max(counts[total], 1):8.2%}  ({counts[hits]:,} of {counts[total]:,})"
+            )
+
+
+if __name__ == "__main__":
+    main()
