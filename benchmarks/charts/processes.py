@@ -36,3 +36,80 @@ PROCESSES = {
     ),
     "normal, 200": lambda rows, random: random.standard_normal((rows, 200)),
 }
+
+
+def _slow(rows, random, memory):
+    """Noise of variance 1 whose correlation from row to row is `memory`."""
+    noise = random.standard_normal(rows)
+    return lfilter([(1 - memory**2) ** 0.5], [1, -memory], noise, zi=[random.standard_normal()])[0]
+
+
+def pump(rows, random, warming=1.0):
+    """A rig of seven sensors with slow noise and coarse readings, of which four move as it warms up."""
+    warmth = warming * -np.expm1(-np.arange(rows) / random.uniform(3000, 9000))
+    sensors = (  # In units of the white noise: the drift once warm, the slow noise and its memory, a step.
+        (10, 0.6, 0.97, 0.01),
+        (-8, 0.7, 0.985, 0.01),
+        (0, 0.1, 0.8, 0.01),
+        (0, 0.3, 0.9, 1.4),
+        (-30, 2, 0.92, 0.01),
+        (600, 3, 0.995, 0.2),
+        (0, 0.05, 0.5, 0.001),
+    )
+    columns = [
+        step
+        * np.round(
+            (drift * warmth + slow * _slow(rows, random, memory) + random.standard_normal(rows)) / step
+        )
+        for drift, slow, memory, step in sensors
+    ]
+    return np.column_stack(columns)
+
+
+def _plus(signal, width=5, count=2):
+    """Normal variables, with `signal(times, random)` added to each of the first `count`."""
+
+    def make(rows, random):
+        values = random.standard_normal((rows, width))
+        for column in range(count):
+            values[:, column] += signal(np.arange(rows), random)
+        return values
+
+    return make
+
+
+def _wave(period, height):
+    return lambda times, random: height * np.sin(2 * np.pi * (times / period + random.random()))
+
+
+def _rounded(make, step):
+    return lambda rows, random: step * np.round(make(rows, random) / step)
+
+
+def _steps(times, random):
+    return np.cumsum(random.standard_normal(len(times)) * (random.random(len(times)) < 1 / 800))
+
+
+STABLE = {
+    **{name: make for name, make in PROCESSES.items() if name != "normal, 200"},
+    "settled pump, 7": lambda rows, random: pump(rows, random, warming=0),
+    "AR(1) of 0.98, 4": lambda rows, random: np.column_stack([_slow(rows, random, 0.98) for _ in range(4)]),
+    "coarse readings, 5": _rounded(_plus(None, count=0), 1.5),
+    "coarse and autocorrelated, 5": _rounded(PROCESSES["AR(1) of 0.8, 5"], 2),
+}
+UNSTABLE = {
+    "warming pump, 7": pump,
+    "faint trend, 5": _plus(lambda times, _: times / 40_000, count=5),
+    "trend, 5": _plus(lambda times, _: times / 2000),
+    "quickening trend, 5": _plus(lambda times, _: (times / 3000) ** 2),
+    "trend in coarse readings, 5": _rounded(_plus(lambda times, _: times / 3000), 2),
+    "random walk, 5": _plus(lambda times, random: 0.03 * random.standard_normal(len(times)).cumsum()),
+    "steps, 5": _plus(_steps),
+    "cycle of 24 rows, 5": _plus(_wave(24, 2)),
+    "cycle of 288 rows, 5": _plus(_wave(288, 2)),
+    "cycle of 1,440 rows, 5": _plus(_wave(1440, 3)),
+    "cycle of 20,000 rows, 5": _plus(_wave(20_000, 3)),
+    "growing spread, 5": lambda rows, random: (
+        random.standard_normal((rows, 5)) * (1 + np.arange(rows)[:, None] / 40_000)
+    ),
+}

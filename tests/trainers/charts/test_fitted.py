@@ -178,7 +178,7 @@ def test_limits_of_the_first_version_still_open():
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("chart.json", b'"version": 1', b'"version": 2', "newer release"),
+        ("chart.json", b'"version": 1', b'"version": 3', "newer release"),
         ("chart.json", b'"threshold"', b'"other"', "is damaged: KeyError"),
         ("chart.json", b"{", b"", "is damaged"),
         ("chart.safetensors", b"F32", b"I32", "differs from what was written"),

@@ -9,6 +9,7 @@ import numpy as np
 from rlkit_data.errors import UnsuitableError, require
 from rlkit_trainers.charts.inputs import observe, summaries
 from rlkit_trainers.charts.rules import Rule, Runs
+from rlkit_trainers.charts.run_lengths import find_limit, steady_lead
 from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Design
 
@@ -34,6 +35,42 @@ class Boosted(Rule):
         return np.array(self.choices)[
             np.where(self.preference(runs, run, step) > 0, excess.argmax(axis=1), lowest)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Rule):
+    """Alarms on the weighted odds of all statistics and kinds of fault: log sum_k exp(a[k] * x[k] + b[k]).
+
+    That is the form of the odds of any fault at all, when each x[k] tells those of one. It is not told the
+    chart's age, so it cannot buy short delays with early false alarms.
+
+    Attributes:
+        slopes, offsets: a and b, for the excess of each of `choices` and then the evidence of each kind.
+    """
+
+    choices: tuple[int, ...]
+    slopes: np.ndarray
+    offsets: np.ndarray
+
+    def terms(self, runs: Runs) -> np.ndarray:
+        """[R, T, K + kinds], a * x + b."""
+        if runs.evidence is None:
+            raise UnsuitableError("These runs lack the evidence that a mixture weighs. Make a new log.")
+        inputs = np.concatenate([runs.excess[..., self.choices], runs.evidence], axis=2, dtype=np.float32)
+        return inputs * self.slopes.astype(np.float32) + self.offsets.astype(np.float32)
+
+    def choose(self, runs: Runs, run: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The leading term. The kinds of fault are numbered on from the statistics."""
+        return self.terms(runs)[run, step].argmax(axis=1)
+
+    def scores(self, runs: Runs, floor: float | np.ndarray = -np.inf) -> np.ndarray:
+        terms = self.terms(runs)
+        leading = terms.max(axis=2)
+        return leading + np.log(np.exp(terms - leading[..., None]).sum(axis=2))
+
+    def calibrate(self, pieces: Runs, arl0: float) -> float:
+        """The threshold that gives `arl0` to a chart that is already running."""
+        return find_limit(self.scores(pieces), arl0, lead=steady_lead(arl0))
 
 
 @dataclass(frozen=True)
@@ -68,6 +105,9 @@ def load_rule(folder: Location, design: Design, variables: int) -> Rule:
         windows, inputs = tuple(description["design"]["windows"]), description["inputs"]
         choices, learnt_on = tuple(description["choices"]), description["variables"]
         boosted = (arrays["trees"].tobytes().decode(), float(description["cut"])) if arrays else None
+        weights = [
+            np.array(description[name], float) for name in ("slopes", "offsets") if inputs == "evidence"
+        ]
     if windows != design.windows:
         raise UnsuitableError(
             f"{folder} chooses among the windows {list(windows)}, not {list(design.windows)}. "
@@ -78,6 +118,8 @@ def load_rule(folder: Location, design: Design, variables: int) -> Rule:
             f"{folder} reads rows of {learnt_on} variables, not {variables}. "
             "Train it with --inputs distances."
         )
+    if weights:
+        return Mixture(choices, *weights)
     if boosted:
         return Boosted(choices, require("lightgbm", "train").Booster(model_str=boosted[0]), boosted[1])
     policy = require("rlkit_trainers.inference.policy", "train").load_policy(Path(folder).expanduser())

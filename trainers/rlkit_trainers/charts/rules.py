@@ -18,17 +18,18 @@ class Runs:
     Attributes:
         excess: [R, T, K], see `Limits.excess`.
         pool, order: the rows are `pool[order]`, [R, T, d].
+        evidence: [R, T, 6], of each kind of fault in one variable; or None where no rule weighs it.
     """
 
     excess: np.ndarray
     pool: np.ndarray
     order: np.ndarray
+    evidence: np.ndarray | None = None
 
     @classmethod
-    def of(cls, excess: np.ndarray, rows: np.ndarray) -> "Runs":
-        return cls(
-            excess, rows.reshape(-1, rows.shape[2]), np.arange(excess[..., 0].size).reshape(rows.shape[:2])
-        )
+    def of(cls, excess: np.ndarray, rows: np.ndarray, evidence: np.ndarray | None = None) -> "Runs":
+        order = np.arange(excess[..., 0].size).reshape(rows.shape[:2])
+        return cls(excess, rows.reshape(-1, rows.shape[2]), order, evidence)
 
 
 class Rule(ABC):

@@ -18,6 +18,7 @@ from rlkit_trainers.charts.settings import MAX_WINDOW
 from rlkit_trainers.charts.statistics.detector import Detector
 
 MEMORY, STRIDE = 96, 32
+LEAD = 50  # In-control rows before a steady-state fault.
 MAX_STREAM = 4_000_000  # rows
 _CELLS = 1 << 21  # Values that are gathered at once.
 
@@ -52,16 +53,23 @@ class Stream:
 
     def statistics(self, detector: Detector) -> np.ndarray:
         """[P, MEMORY + STRIDE, K]."""
-        white, pieces = detector.whitening(self.pool), self.pieces
-        parts = np.array_split(pieces, min(len(pieces), math.ceil(pieces.size * white.shape[1] / _CELLS)))
+        white = detector.whitening(self.pool)
         return np.concatenate(
             [
                 detector.join(
                     white[self.order[part]], self.contrasts[part], np.zeros((len(part), white.shape[1]))
                 )
-                for part in parts
+                for part in self._parts()
             ]
         )
+
+    def evidence(self, detector: Detector) -> np.ndarray:
+        """[P, MEMORY + STRIDE, kinds of fault]."""
+        return np.concatenate([detector.evidence.of(self.pool[self.order[part]]) for part in self._parts()])
+
+    def _parts(self) -> list[np.ndarray]:
+        pieces = self.pieces
+        return np.array_split(pieces, min(len(pieces), math.ceil(pieces.size * self.pool.shape[1] / _CELLS)))
 
 
 def run_lengths(scores: np.ndarray, limit: float) -> np.ndarray:
@@ -82,16 +90,25 @@ def run_lengths(scores: np.ndarray, limit: float) -> np.ndarray:
     return np.array(found)
 
 
-def find_limit(scores: np.ndarray, arl0: float, floor: float = -np.inf) -> float:
-    """The lowest limit from `floor` up at which the mean of `run_lengths` reaches `arl0`."""
+def steady_lead(arl0: float) -> int:
+    """After how many rows without an alarm a chart counts as running."""
+    return min(LEAD, round(arl0 / 2))
+
+
+def mean_length(lengths: np.ndarray, lead: int = 0) -> float:
+    """Of the runs that outlast `lead` rows, counted from there."""
+    return float((lengths[lengths > lead] - lead).mean()) if (lengths > lead).any() else 0
+
+
+def find_limit(scores: np.ndarray, arl0: float, floor: float = -np.inf, lead: int = 0) -> float:
+    """The lowest limit from `floor` up at which the `mean_length` of `run_lengths` reaches `arl0`."""
     levels = np.unique(scores[scores > floor]).astype(float)
     if not len(levels):
         return floor
     between = np.append((levels[:-1] + levels[1:]) / 2, levels[-1] + 1e-4 * abs(levels[-1]) + 1e-6)
     limits = np.append(floor, between)
-    return float(
-        limits[bisect.bisect_left(limits, arl0, key=lambda limit: run_lengths(scores, limit).mean())]
-    )
+    place = bisect.bisect_left(limits, arl0, key=lambda limit: mean_length(run_lengths(scores, limit), lead))
+    return float(limits[place])
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ _MAKERS = {"chart": "fit", "limits": "calibrate", "policy": "train", "results": 
 
 
 class ChartFolder(ModelFolder):
+    """A folder is written in version 1 unless its description asks for 2, which has drift and mixtures."""
+
+    version = 2
+
     def __init__(self, path: Location, kind: str) -> None:
         super().__init__(Path(path).expanduser(), kind, f"chart {_MAKERS[kind]}", f"{kind}.json")
         self._arrays = f"{kind}.safetensors"
@@ -37,7 +41,7 @@ class ChartFolder(ModelFolder):
             stored = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
             self.write(self._arrays, stored)
             description = {**description, "checksum": xxhash.xxh3_64_hexdigest(stored)}
-        self.write_description(description)
+        self.write_description({"version": 1, **description})
 
     @contextmanager
     def opened(self) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:

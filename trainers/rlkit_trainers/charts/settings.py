@@ -8,13 +8,14 @@ BACKENDS = ("compiled", "sklearn", "lightgbm", "cuml")
 FORESTS = ("balanced", "full")
 PROCESSES = ("gaussian", "two-mode")
 CHARTS = ("combined", "forest", "mewma", "t2")
-LEARNERS = ("lightgbm", "lightgbm-combined", "pg", "sac")
+LEARNERS = ("mixture", "lightgbm", "lightgbm-combined", "pg", "sac")
 NETWORKS = ("cnn-lstm", "cnn")
 REWARDS = ("alg1", "morl", "run-length")
 INPUTS = ("distances", "rows")
 MAX_WINDOW, MAX_WINDOWS, MAX_TREES = 32, 8, 10_000
 MAX_REFERENCE_ROWS, MAX_VARIABLES = 1500, 2000
 MIN_ARL0, MAX_ARL0 = 20, 20_000
+GAP = 20  # Rows between alarms that are still one incident.
 
 
 def check_arl0(arl0: float) -> None:
@@ -72,7 +73,13 @@ class Effort:
     in_control_runs: int = 700
     shifted_runs: int = 160
     updates: int = 1000
-    learners: tuple[str, ...] = ("lightgbm", "lightgbm-combined", "pg/cnn-lstm/alg1", "sac/cnn/morl")
+    learners: tuple[str, ...] = (
+        "mixture",
+        "lightgbm",
+        "lightgbm-combined",
+        "pg/cnn-lstm/alg1",
+        "sac/cnn/morl",
+    )
 
 
-QUICK = Effort(60, 120, 40, 10, 20, ("lightgbm", "lightgbm-combined"))
+QUICK = Effort(60, 120, 40, 10, 20, ("mixture", "lightgbm", "lightgbm-combined"))

@@ -2,7 +2,8 @@
 
 import click
 
-from rlkit_trainers.charts.cli.fitted import fit, monitor
+from rlkit_trainers.charts.cli.fit import fit
+from rlkit_trainers.charts.cli.monitor import monitor
 from rlkit_trainers.charts.cli.study import calibrate, evaluate, log, study, train
 
 

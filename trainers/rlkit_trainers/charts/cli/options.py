@@ -46,6 +46,15 @@ def design(windows: str) -> Callable[[Any], Any]:
     )
 
 
+def labels(use: str) -> Callable[[Any], Any]:
+    return _together(
+        click.option("--labels", metavar="COLUMN", help=f"Marks known faults, and is never watched. {use}"),
+        click.option(
+            "--normal", metavar="LABEL", help="That of normal rows.  [default: 0, no, ok, normal, ...]"
+        ),
+    )
+
+
 def take_design(options: dict[str, Any], base: Design) -> Design:
     """`base`, with those of its fields that were given. They leave `options`."""
     return replace(base, **given({spec.name: options.pop(spec.name) for spec in fields(Design)}))

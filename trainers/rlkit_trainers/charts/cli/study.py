@@ -96,7 +96,8 @@ def log(as_json: bool, **given: Any) -> None:
 def train(**given: Any) -> None:
     """Learn which statistic to test, from a log.
 
-    LEARNER is lightgbm, lightgbm-combined (which may also test MEWMA and T2), pg, sac or d3rlpy:NAME.
+    LEARNER is mixture (which weighs all evidence, for a running chart), lightgbm, lightgbm-combined (which
+    may also test MEWMA and T2), pg, sac or d3rlpy:NAME.
     """
     output.show({"policy": str(charts.train(**options.given(given)))}, as_json=False)
 
@@ -122,7 +123,9 @@ def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
         output.json_result({"results": str(folder), "charts": rows})
         return
     titles = {"arl0": "ARL0", "zero_state_arl1": "shifts, zero", "steady_state_arl1": "shifts, steady"}
-    titles |= {"sd_times_2": "sd times 2", "stuck_sensor": "stuck sensor", "shape": "shape"}
+    titles |= {
+        f"steady_state_{name}": name.replace("_", " ") for name in ("sd_times_2", "stuck_sensor", "shape")
+    }
     width = max(len(row["chart"]) for row in rows)
     output.result(" " * width + "".join(f"{title:>16}" for title in titles.values()))
     for row in rows:
@@ -130,4 +133,7 @@ def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
             "-" if row[f"{k}_error"] is None else f"{row[k]:.1f} ({row[f'{k}_error']:.1f})" for k in titles
         ]
         output.result(f"{row['chart']:{width}}" + "".join(f"{cell:>16}" for cell in cells))
-    output.message(f"Mean run lengths and their standard errors. Tables and pictures are in {folder}")
+    output.message(
+        "Mean run lengths and their standard errors; the last three are steady-state. "
+        f"Tables and pictures are in {folder}"
+    )

@@ -10,16 +10,20 @@ import numpy as np
 
 from rlkit_data.system.atomic import atomic_output
 from rlkit_trainers.charts.fitted.dependence import Forecast
-from rlkit_trainers.charts.fitted.monitoring import Alarm, Monitor, Monitoring
+from rlkit_trainers.charts.fitted.drift import Drift
 from rlkit_trainers.charts.fitted.parameters import ChartParameters
-from rlkit_trainers.charts.fitted.sources import open_source
-from rlkit_trainers.charts.fitted.variables import Variables
-from rlkit_trainers.charts.policies import load_rule
+from rlkit_trainers.charts.fitted.reading.labels import open_labels
+from rlkit_trainers.charts.fitted.reading.sources import open_source
+from rlkit_trainers.charts.fitted.reading.variables import Variables
+from rlkit_trainers.charts.fitted.watching.monitor import Alarm, Monitor
+from rlkit_trainers.charts.fitted.watching.monitoring import Monitoring
+from rlkit_trainers.charts.policies import Mixture, load_rule
 from rlkit_trainers.charts.rules import Highest
 from rlkit_trainers.charts.run_lengths import Limits
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import Design
+from rlkit_trainers.charts.settings import GAP, Design
 from rlkit_trainers.charts.statistics.detector import Detector
+from rlkit_trainers.config import check_range
 
 POLICY = "policy"  # The folder, within a chart's, of a copy of its policy.
 
@@ -30,15 +34,31 @@ class Chart(ChartParameters):
 
     control_limits = ChartParameters.control_limits  # Public here, as the base class is not.
 
-    def monitor(self, rows: Any, *, encoding: str | None = None, decimal: str | None = None) -> Monitoring:
+    def monitor(
+        self,
+        rows: Any,
+        *,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        labels: str | None = None,
+        normal: str | None = None,
+        gap: int = GAP,
+        state: Location | None = None,
+    ) -> Monitoring:
         """Watch rows from a fresh start: a file, a data frame, a mapping of columns, or an array [N, p].
 
         Columns match by name, and those of an array by their order. The chart starts afresh after each alarm.
-        `encoding` and `decimal` are those of a file, as for `rlkit_data.delimited.open_table`.
+        An open binary file, such as `sys.stdin.buffer`, is read as its rows come.
+
+        Args:
+            encoding, decimal: of a file, as for `rlkit_data.delimited.open_table`.
+            labels, normal: a column that marks known faults to `score` against, and its label of normal rows.
+            gap: alarms that are at most so many rows apart are one incident.
+            state: a file that `Monitoring.save_state` wrote. If it exists, the chart goes on from there.
         """
-        source = open_source(rows, encoding, decimal)
-        parts, notes = self.variables.read(source)
-        return Monitoring(Monitor(self), parts, source.num_rows, [*source.notes, *notes], source.warnings)
+        check_range("gap", gap, 0, 10**9)
+        source = open_source(rows, encoding, decimal, len(self.variables.levels))
+        return Monitoring(self, source, open_labels(source, labels, normal), gap, state)
 
     def update(self, row: Any) -> Alarm | None:
         """Watch one more row, a mapping or a sequence. The alarms are the same as from `monitor`."""
@@ -48,8 +68,8 @@ class Chart(ChartParameters):
             if named
             else [np.ravel(np.array(row, object))]
         )
-        ((encoded, times),) = self.variables.read(open_source(rows))[0]
-        alarms = self._live.feed(encoded, times)[1]
+        (part,) = self.variables.read(open_source(rows))[0]
+        alarms = self._live.feed(part.rows, part.times).alarms
         return alarms[0] if alarms else None
 
     def reset(self) -> None:
@@ -71,6 +91,12 @@ class Chart(ChartParameters):
             "seed": self.seed,
         }
         arrays = {"reference": self.detector.reference, **vars(self.forecast), **vars(self.limits)}
+        if self.drift:
+            arrays |= {f"drift.{name}": values for name, values in self.drift._asdict().items()}
+        if isinstance(self.rule, Mixture):
+            arrays |= {"mixture.slopes": self.rule.slopes, "mixture.offsets": self.rule.offsets}
+        if self.drift or isinstance(self.rule, Mixture):
+            description["version"] = 2
         with atomic_output(folder, overwrite=overwrite) as draft:
             ChartFolder(draft, "chart").save(description, arrays)
             if self.policy:
@@ -87,9 +113,13 @@ def load_chart(run: Location, *, workers: int | None = None) -> Chart:
         if len(variables.owners) != width or len(detector.design.names) != len(limits.limits):
             raise ValueError("chart.json does not describe chart.safetensors")
         rest = float(description["threshold"]), int(description["seed"]), dict(description["report"])
+        drift = (
+            Drift(*(arrays[f"drift.{name}"] for name in Drift._fields)) if "drift.gains" in arrays else None
+        )
         if choices is not None:
-            return Chart(variables, forecast, detector, limits, Highest(tuple(choices)), *rest)
+            weights = [arrays[name] for name in ("mixture.slopes", "mixture.offsets") if name in arrays]
+            rule = Mixture(tuple(choices), *weights) if weights else Highest(tuple(choices))
+            return Chart(variables, forecast, detector, limits, rule, *rest, None, drift)
     policy = Path(run).expanduser() / POLICY
-    return Chart(
-        variables, forecast, detector, limits, load_rule(policy, detector.design, width), *rest, policy
-    )
+    learnt = load_rule(policy, detector.design, width)
+    return Chart(variables, forecast, detector, limits, learnt, *rest, policy, drift)

@@ -4,7 +4,7 @@ A chart on such rows raises its false alarms in clusters, so a reference holds t
 by. The errors of a forecast from the last rows are far nearer to independent, and a fault shows in them too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Self
 
@@ -46,11 +46,13 @@ class Forecast:
         scale = np.where(varies, np.nanstd(rows / unit, axis=0) * unit, 1e-6 * np.maximum(unit, 1e-3))
         coarse = (~varies | (unit < 1e3 * scale)) & (scale > 1e-30) & (unit < 1e30)
         centre = np.where(varies, centre, _rounded(low, coarse))
-        standard = cls(centre, scale, coarse, np.zeros((0, len(centre))), np.zeros(len(centre))).standardise(
-            rows
-        )
-        reach = np.maximum(_CALM, np.nanmax(np.abs(standard), axis=0))
-        return cls(centre, scale, coarse, _autoregressions(standard), reach)
+        plain = cls(centre, scale, coarse, np.zeros((0, len(centre))), np.zeros(len(centre)))
+        return plain.refit(plain.standardise(rows))
+
+    def refit(self, standard: np.ndarray, scatter: np.ndarray | float = 1) -> Self:
+        """With the autoregression of standardised rows, whose standard deviations are `scatter` [d]."""
+        reach = np.maximum(_CALM * scatter, np.nanmax(np.abs(standard), axis=0))
+        return replace(self, weights=_autoregressions(standard), reach=reach)
 
     @property
     def order(self) -> int:
@@ -60,11 +62,12 @@ class Forecast:
         with np.errstate(over="ignore"):
             return np.clip((_rounded(rows, self.coarse) - self.centre) / self.scale, -_BOUND, _BOUND)
 
-    def errors(self, standard: np.ndarray, past: np.ndarray) -> np.ndarray:
-        """[N, d] float32, of standardised rows that follow `past` [order, d].
+    def errors(self, standard: np.ndarray, past: np.ndarray | None = None) -> np.ndarray:
+        """[N, d] float32, of standardised rows that follow `past` [order, d], by default unknown.
 
         An error is NaN if a value that it needs is missing; a whole row is, if a whole row that it needs is.
         """
+        past = np.full(self.weights.shape, np.nan) if past is None else past
         known, errors = np.clip(np.concatenate([past, standard]), -self.reach, self.reach), standard.copy()
         for lag, weights in enumerate(self.weights, start=1):
             earlier = known[self.order - lag : len(known) - lag]

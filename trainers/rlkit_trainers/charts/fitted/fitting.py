@@ -1,38 +1,33 @@
-"""`fit_chart`: a calibrated chart from in-control rows alone."""
+"""`fit_chart`: a calibrated chart from in-control rows alone, and a test of its promise."""
 
-import math
 import warnings
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlkit_data.errors import SettingError
-from rlkit_data.system.seeding import derive_key
-from rlkit_data.system.wording import counted
+from rlkit_data.system.wording import counted, some
+from rlkit_trainers.charts.fitted.calibrating import SHARES, Baseline, Calibrated, calibrate
 from rlkit_trainers.charts.fitted.chart import Chart
-from rlkit_trainers.charts.fitted.dependence import Forecast, lag_one, memory, shuffled_blocks
-from rlkit_trainers.charts.fitted.reference import check_enough, read_reference, set_wild_rows_aside
-from rlkit_trainers.charts.fitted.sources import Source, open_source
-from rlkit_trainers.charts.fitted.variables import Variables
+from rlkit_trainers.charts.fitted.dependence import lag_one
+from rlkit_trainers.charts.fitted.promise import Promise, doubts, split_in_time
+from rlkit_trainers.charts.fitted.reading.labels import open_labels
+from rlkit_trainers.charts.fitted.reading.sources import open_source
+from rlkit_trainers.charts.fitted.reference import Reference, read_reference
 from rlkit_trainers.charts.policies import load_rule, policy_design
-from rlkit_trainers.charts.rules import Highest, Rule, Runs
-from rlkit_trainers.charts.run_lengths import MAX_STREAM, Limits, Stream, stream_length
+from rlkit_trainers.charts.rules import Rule
+from rlkit_trainers.charts.run_lengths import MAX_STREAM
 from rlkit_trainers.charts.saved import ChartFolder, Location
-from rlkit_trainers.charts.settings import CHARTS, MAX_REFERENCE_ROWS, Design, check_arl0
-from rlkit_trainers.charts.statistics.classical import Whitening
-from rlkit_trainers.charts.statistics.detector import Detector
+from rlkit_trainers.charts.settings import CHARTS, Design, check_arl0
 from rlkit_trainers.config import check_choice, check_range
-
-ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
-# Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.
-SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0), "t2": (0, 0, 1)}
 
 
 class ReferenceWarning(UserWarning):
-    """The reference is too short or autocorrelated for its ARL0, has wild values, or was read by a guess."""
+    """The reference cannot support its ARL0, is autocorrelated, has wild values, or was read by a guess."""
 
 
 def fit_chart(
@@ -50,6 +45,9 @@ def fit_chart(
     overwrite: bool = False,
     encoding: str | None = None,
     decimal: str | None = None,
+    labels: str | None = None,
+    normal: str | None = None,
+    drift: bool = True,
 ) -> Chart:
     """Fit a chart whose mean run length to a false alarm is `arl0`, and save it if given a folder.
 
@@ -61,71 +59,116 @@ def fit_chart(
         ignore: columns that are not to be watched.
         runs: resampled in-control runs to calibrate on. By default 300, and fewer where they are slow.
         encoding, decimal: of a file, as for `rlkit_data.delimited.open_table`.
+        labels, normal: a column that marks faults to leave out, and its label of normal rows.
+        drift: whether to follow the level of variables that drift.
     """
     check_arl0(arl0)
-    design = _design(chart, design, policy)
+    design = design_of(chart, design, policy)
     if output is not None:
         ChartFolder(output, "chart").check_replaceable(overwrite)
     source = open_source(reference, encoding, decimal)
-    variables, rows, notes = read_reference(source, ignore)
-    cautions = [*source.warnings, *set_wild_rows_aside(source, variables, rows)]
-    forecast = Forecast.fit(rows)
-    standard = forecast.standardise(rows)
-    errors = forecast.errors(standard, np.full((forecast.order, rows.shape[1]), np.nan))
-    errors = errors[~np.isnan(errors).all(axis=1)]
-    check_enough(source, len(errors))
-
-    # The reference set takes the start of each tenth of the rows, so that both parts span the whole time.
-    size, place = min(MAX_REFERENCE_ROWS, len(errors) // 2), np.arange(len(errors))
-    in_reference = np.isin(place, (place * 10 % len(errors)).argsort(kind="stable")[:size])
-    detector = Detector(_completed(errors[in_reference]), design, workers)
-    pool = detector.whitening.fill(errors[~in_reference])
-
-    lag, short = memory(errors), len(pool) < ENOUGH_RUNS * arl0
-    block = (
-        max(min(5 * max(lag, forecast.order), len(pool) // 10), 5) if lag or short or forecast.order else 1
+    fitting = Fitting(
+        read_reference(source, ignore, open_labels(source, labels, normal)), arl0, drift, runs, seed, workers
     )
-    runs = _default_runs(arl0, design, rows.shape[1]) if runs is None else runs
-    check_range("runs", runs, 10, int(MAX_STREAM / arl0))
-    order = shuffled_blocks(
-        len(pool), block, stream_length(runs, arl0), np.random.default_rng(derive_key(seed))
-    )
-    stream = Stream.watch(detector, pool, order, derive_key("fit", seed), "calibrate")
-    rule = None if policy is None else load_rule(policy, design, rows.shape[1])
-    limits, rule, threshold = _calibrate(detector, stream, arl0, chart, rule)
-
-    if short:
-        cautions.append(
-            f"{source.label} is too short for an ARL0 of {arl0:g}: {len(pool):,} rows calibrate, so the true "
-            f"ARL0 may be far off. They were resampled in blocks of {block}. Give at least "
-            f"{math.ceil(ENOUGH_RUNS * arl0) + MAX_REFERENCE_ROWS:,} rows, or ask for a lower ARL0."
-        )
-    if lag or forecast.order:
-        cautions.append(_autocorrelation_warning(source, variables, standard, forecast, block))
-    report = {
-        "chart": "policy" if policy else chart,
-        "arl0": arl0,
-        "rows": source.num_rows,
-        "reference_rows": size,
-        "calibration_rows": len(pool),
-        "block": block,
-        "notes": [*source.notes, *notes],
-        "warnings": [text.replace(source.label, Path(source.label).name) for text in cautions],
-    }
-    origin = None if policy is None else Path(policy).expanduser()
-    fitted = Chart(variables, forecast, detector, limits, rule, threshold, seed, report, origin)
-    for caution in cautions:
-        warnings.warn(caution, ReferenceWarning, stacklevel=2)
+    if policy is None:
+        fitted = fitting.fit(design, chart)
+    else:
+        fitted = fitting.fit(design, load_rule(policy, design, len(fitting.reference.numeric)))
+        fitted = replace(fitted, policy=Path(policy).expanduser())
     if output is not None:
         fitted.save(output, overwrite=overwrite)
     return fitted
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """A reference with the settings that every chart fitted to it shares. They are those of `fit_chart`."""
+
+    reference: Reference
+    arl0: float
+    drift: bool
+    runs: int | None
+    seed: int
+    workers: int | None
+
+    def __post_init__(self) -> None:
+        if self.runs is not None:
+            check_range("runs", self.runs, 10, int(MAX_STREAM / self.arl0))
+
+    @cached_property
+    def earlier(self) -> Baseline:
+        """Of the rows before those that test the promise."""
+        return self._baseline(split_in_time(self.reference.rows, self.arl0)[0])
+
+    def runs_of(self, design: Design) -> int:
+        if self.runs is not None:
+            return self.runs
+        if not design.windows:
+            return min(1000, int(MAX_STREAM / 4 / self.arl0))
+        width = len(self.reference.numeric)
+        return round(max(50, 300 * min(1, 500 / self.arl0) * min(1, 20 / width) ** 0.25))
+
+    def fit(self, design: Design, rule: str | Rule) -> Chart:
+        """Test the earlier rows' chart on the later ones, and then fit it to all. `rule` may be a name."""
+        reference, runs = self.reference, self.runs_of(design)
+        baseline = self._baseline(reference.rows)
+        trial = self._calibrate(self.earlier, design, rule, max(runs // 2, 10), "trial")
+        promise = Promise.test(
+            self._chart(self.earlier, trial, {}), split_in_time(reference.rows, self.arl0)[1]
+        )
+        calibrated = self._calibrate(baseline, design, rule, runs, "calibrate")
+
+        doubted = doubts(reference, baseline, calibrated, promise, self.arl0)
+        cautions = [*reference.warnings, *doubted]
+        if baseline.lag or baseline.forecast.order:
+            cautions.append(_autocorrelation_warning(reference, baseline, self.arl0))
+        for caution in cautions:
+            warnings.warn(caution, ReferenceWarning, stacklevel=3)
+        spans = _spans(reference, baseline)
+        report = {
+            "chart": rule if isinstance(rule, str) else "policy",
+            "arl0": self.arl0,
+            "rows": reference.num_rows,
+            "reference_rows": len(baseline.reference),
+            "calibration_rows": len(baseline.others),
+            "block": baseline.block(self.arl0),
+            "held_out": asdict(promise) | {"interval": list(promise.interval)},
+            "supported": not doubted,
+            "drift": spans,
+            "notes": [*_drift_notes(spans), *reference.notes],
+            "warnings": [text.replace(reference.label, Path(reference.label).name) for text in cautions],
+        }
+        return self._chart(baseline, calibrated, report)
+
+    def _baseline(self, rows: np.ndarray) -> Baseline:
+        return Baseline.fit(rows, self.reference.numeric & self.drift, self.reference.label)
+
+    def _calibrate(
+        self, baseline: Baseline, design: Design, rule: str | Rule, runs: int, label: str
+    ) -> Calibrated:
+        return calibrate(
+            baseline,
+            design,
+            rule,
+            arl0=self.arl0,
+            runs=runs,
+            seed=self.seed,
+            workers=self.workers,
+            label=label,
+        )
+
+    def _chart(self, baseline: Baseline, calibrated: Calibrated, report: dict[str, Any]) -> Chart:
+        parts = calibrated.detector, calibrated.limits, calibrated.rule, calibrated.threshold
+        return Chart(
+            self.reference.variables, baseline.forecast, *parts, self.seed, report, None, baseline.drift
+        )
 
 
 def default_design(policy: Location | None) -> Design:
     return Design(windows=(15,)) if policy is None else policy_design(policy)
 
 
-def _design(chart: str, design: Design | None, policy: Location | None) -> Design:
+def design_of(chart: str, design: Design | None, policy: Location | None) -> Design:
     check_choice("chart", chart, CHARTS)
     if policy is not None and chart != "combined":
         raise SettingError(
@@ -137,55 +180,33 @@ def _design(chart: str, design: Design | None, policy: Location | None) -> Desig
     return design if SHARES[chart][0] else replace(design, windows=())
 
 
-def _default_runs(arl0: float, design: Design, width: int) -> int:
-    if not design.windows:
-        return min(1000, int(MAX_STREAM / 4 / arl0))
-    return round(max(50, 300 * min(1, 500 / arl0) * min(1, 20 / width) ** 0.25))
+def _spans(reference: Reference, baseline: Baseline) -> dict[str, int]:
+    """For each variable that is followed, the rows over which its level is averaged."""
+    gains = baseline.drift.gains if baseline.drift else ()
+    return {
+        name: round(1 / gain) for name, gain in zip(reference.variables.owners, gains, strict=False) if gain
+    }
 
 
-def _completed(rows: np.ndarray) -> np.ndarray:
-    filled = np.nan_to_num(rows)
-    for _ in range(3 if np.isnan(rows).any() else 0):
-        filled = Whitening.estimate(filled).fill(rows)
-    return filled
+def _drift_notes(spans: dict[str, int]) -> list[str]:
+    if not spans:
+        return []
+    followed = some([f"{name!r} (over {span} rows)" for name, span in spans.items()])
+    return [
+        f"The chart follows the drift of {followed}. "
+        "That hides a fault of theirs that creeps in more slowly, and a small step after about so many rows. "
+        "--no-drift holds their levels fixed"
+    ]
 
 
-def _calibrate(
-    detector: Detector, stream: Stream, arl0: float, chart: str, policy: Rule | None
-) -> tuple[Limits, Rule, float]:
-    """Each statistic's own limit, the rule, and its threshold."""
-    statistics, windows = stream.statistics(detector), len(detector.design.windows)
-    forest, *classical = SHARES[chart]
-    shares = np.array([forest / max(windows, 1)] * windows + classical)
-    rule = policy or Highest(tuple(np.flatnonzero(shares).tolist()))
-    targets = np.full(len(shares), arl0) if policy else arl0 / np.where(shares > 0, shares, 1)
-    limits = Limits.find(statistics, targets)
-    if targets[-1] > len(stream.pool) and policy is None:
-        # T2's limit lies past every row that there is. Its tail is taken for a Pareto's, by Hill's estimate,
-        # and the false alarms that resampling cannot show are set aside for it.
-        highest = np.sort(np.square(detector.whitening(stream.pool)).sum(axis=1))[
-            -10 - len(stream.pool) // 100 :
-        ]
-        tail = np.log(np.maximum(highest[1:], 1e-9) / max(highest[0], 1e-9)).mean()
-        limits.limits[-1] *= (targets[-1] / len(stream.pool)) ** tail
-        if shares[-1] == 1:
-            return limits, rule, 0
-        arl0 /= 1 - shares[-1]
-    return (
-        limits,
-        rule,
-        rule.calibrate(Runs(limits.excess(statistics), stream.pool, stream.order[stream.pieces]), arl0),
-    )
-
-
-def _autocorrelation_warning(
-    source: Source, variables: Variables, standard: np.ndarray, forecast: Forecast, block: int
-) -> str:
-    found = lag_one(standard)
+def _autocorrelation_warning(reference: Reference, baseline: Baseline, arl0: float) -> str:
+    forecast = baseline.forecast
+    found = lag_one(forecast.standardise(reference.rows))
     worst = int(np.abs(found).argmax())
     watched = f"watches the errors of a forecast from the last {counted(forecast.order, 'row')}, and "
     return (
-        f"{source.label} is autocorrelated (at lag 1, up to {found[worst]:.2f} in "
-        f"{variables.owners[worst]!r}). The chart {watched if forecast.order else ''}was calibrated in "
-        f"blocks of {block} rows. Its true ARL0 is less certain than with independent rows."
+        f"{reference.label} is autocorrelated (at lag 1, up to {found[worst]:.2f} in "
+        f"{reference.variables.owners[worst]!r}). The chart {watched if forecast.order else ''}was "
+        f"calibrated in blocks of {baseline.block(arl0)} rows. Its true ARL0 is less certain than with "
+        "independent rows."
     )

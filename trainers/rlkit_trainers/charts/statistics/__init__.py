@@ -1,1 +1,1 @@
-"""The statistics that a chart watches: the forests' contrasts, MEWMA and Hotelling's T2."""
+"""What a chart watches: the forests' contrasts, MEWMA, Hotelling's T2, and the evidence of faults."""

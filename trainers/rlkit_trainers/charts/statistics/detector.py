@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rlkit_data.system.seeding import derive_key, splitmix
 from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, MAX_VARIABLES, MAX_WINDOW, Design
 from rlkit_trainers.charts.statistics.backends import make_backend
 from rlkit_trainers.charts.statistics.classical import Whitening, classical_statistics
+from rlkit_trainers.charts.statistics.evidence import Evidence
 from rlkit_trainers.config import check_range
 
 _BATCH = 32  # Rows that a thread takes at once from the compiled forest.
@@ -36,6 +38,11 @@ class Detector:
         self.workers = 1 if self.design.backend == "cuml" else workers or available_cores()
         if self.design.windows:
             self._backend = make_backend(self.reference, self.design)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """For each kind of fault that one variable can have, a statistic that a learnt policy may weigh."""
+        return Evidence.estimate(self.reference, self.whitening)
 
     def statistic(self, window: np.ndarray, seed: int = 0) -> float:
         """The forest's statistic of one window [w, d]."""

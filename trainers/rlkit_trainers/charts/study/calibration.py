@@ -42,11 +42,13 @@ class Calibration:
         return self.pieces_of(self.stream)
 
     def pieces_of(self, stream: Stream) -> Runs:
-        return Runs(self.limits.excess(stream.statistics(self.detector)), stream.pool, stream.pieces)
+        excess = self.limits.excess(stream.statistics(self.detector))
+        return Runs(excess, stream.pool, stream.order[stream.pieces], stream.evidence(self.detector))
 
     def runs(self, rows: np.ndarray, contrasts: np.ndarray) -> Runs:
         """Charts that start afresh on `rows` [R, T, d]."""
-        return Runs.of(self.limits.excess(self.detector.statistics(rows, contrasts)), rows)
+        excess = self.limits.excess(self.detector.statistics(rows, contrasts))
+        return Runs.of(excess, rows, self.detector.evidence.of(rows))
 
     def summary(self) -> dict[str, dict[str, float]]:
         each = zip(self.detector.design.names, self.limits.limits, self.limits.spreads, strict=True)
@@ -93,6 +95,12 @@ def calibrate(
                     f"{output} holds limits for {name} {earlier.settings[name]}, not {value}. "
                     "Choose another folder, or pass --overwrite."
                 )
+        drawn = process.rows(1, reference_rows, generator("reference", seed))[0]
+        if type(process) is not Process and not np.allclose(drawn, earlier.detector.reference, 1e-4, 1e-30):
+            raise RunError(
+                f"{output} holds limits for a {type(process).__name__} that gave other rows than this one. "
+                "Pass that process, drawing only from `random`; or choose another folder."
+            )
         return earlier
     ChartFolder(output, "limits").check_replaceable(overwrite)
     detector = Detector(process.rows(1, reference_rows, generator("reference", seed))[0], design, workers)

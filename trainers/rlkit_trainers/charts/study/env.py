@@ -10,7 +10,7 @@ from rlkit_trainers.charts.rules import Runs
 from rlkit_trainers.charts.saved import Location
 from rlkit_trainers.charts.settings import INPUTS
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
-from rlkit_trainers.charts.study.log import simulate
+from rlkit_trainers.charts.study.log import simulate, statistics_of
 from rlkit_trainers.charts.study.rewards import Rewards
 from rlkit_trainers.charts.study.simulation import Fault
 from rlkit_trainers.config import check_choice, check_range
@@ -54,7 +54,8 @@ class ChartEnv(gymnasium.Env[np.ndarray, Any]):
         super().reset(seed=seed)
         fault = Fault.draw_shift(self.np_random)
         faulty_rows = self._rows + 1 - self._lead  # One is the final state.
-        rows, statistics = simulate(self._calibration, fault, self._lead, faulty_rows, self.np_random)
+        rows = simulate(self._calibration.process, fault, self._lead, faulty_rows, self.np_random).rows
+        statistics = statistics_of(self._calibration.detector, rows, self.np_random)
         self._runs = Runs.of(self._calibration.limits.excess(statistics), rows)
         self._step, self._alarmed = self._windows[0] - 1, False
         return self._observe()

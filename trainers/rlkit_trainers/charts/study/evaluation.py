@@ -7,12 +7,12 @@ import numpy as np
 
 from rlkit_data.system.seeding import derive_key
 from rlkit_trainers.charts.rules import Highest, Rule
-from rlkit_trainers.charts.run_lengths import run_lengths
+from rlkit_trainers.charts.run_lengths import LEAD, run_lengths
 from rlkit_trainers.charts.settings import Design
+from rlkit_trainers.charts.statistics.evidence import KINDS
 from rlkit_trainers.charts.study.calibration import Calibration, in_control_stream
 from rlkit_trainers.charts.study.simulation import Fault, generator
 
-LEAD = 50  # In-control rows before a steady-state fault.
 CAP = 10  # times ARL0: the longest that a faulty run is followed.
 STATES = ("zero", "steady")
 
@@ -38,6 +38,10 @@ class Lengths:
     @property
     def mean(self) -> float:
         return float(self.kept.mean()) if len(self.kept) else np.nan
+
+    def after(self, lead: int) -> "Lengths":
+        """The runs that outlast `lead` rows, counted from there."""
+        return Lengths(np.where(self.lengths > lead, self.lengths - lead, np.nan), self.censored)
 
     @property
     def deviation(self) -> float:
@@ -121,7 +125,7 @@ class Trial:
         }
 
     def choices(self, fault: Fault, runs: int, steps: int) -> dict[str, np.ndarray]:
-        """For each chart that has a choice, [LEAD + steps, K]: the share of runs that test each statistic."""
+        """For each chart that has a choice, [LEAD + steps, K + kinds]: the share of runs that choose each."""
         setting, random = self.calibration, generator("choices", self.seed)
         change = setting.process.change([fault] * runs, random, unseen=True)
         rows, contrasts = self._lead(runs, LEAD)
@@ -131,7 +135,7 @@ class Trial:
         for name, rule in self.rules.items():
             if len(rule.choices) > 1:
                 run, step = np.nonzero((seen.excess[..., rule.choices] > -np.inf).any(axis=2))
-                shares[name] = np.zeros(seen.excess.shape[1:])
+                shares[name] = np.zeros((seen.excess.shape[1], seen.excess.shape[2] + len(KINDS)))
                 np.add.at(shares[name], (step, rule.choose(seen, run, step)), 1 / runs)
         return shares
 

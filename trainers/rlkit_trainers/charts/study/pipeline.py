@@ -13,11 +13,16 @@ from rlkit_trainers.charts.study.calibration import calibrate
 from rlkit_trainers.charts.study.log import log
 from rlkit_trainers.charts.study.results import Results, evaluate
 from rlkit_trainers.charts.study.simulation import Process
-from rlkit_trainers.charts.study.training import check_learner, train
+from rlkit_trainers.charts.study.training import check_learner, is_neural, train
 from rlkit_trainers.config import check_choice
 from rlkit_trainers.registry import canonical_name
 
-ALL = ("lightgbm", "lightgbm-combined", *map("/".join, product(("pg", "sac"), NETWORKS, ("alg1", "morl"))))
+ALL = (
+    "mixture",
+    "lightgbm",
+    "lightgbm-combined",
+    *map("/".join, product(("pg", "sac"), NETWORKS, ("alg1", "morl"))),
+)
 
 
 def run_study(
@@ -65,7 +70,7 @@ def _parse(name: str, effort: Effort) -> tuple[str, dict[str, Any]]:
     """A learner and its settings, from a name such as sac/cnn/morl."""
     learner, *parts = name.split("/")
     check_learner(learner := canonical_name(learner))
-    if learner.startswith("lightgbm"):
+    if not is_neural(learner):
         if parts:
             raise SettingError(f"{learner} takes no network and no reward. Write it alone.")
         return learner, {}

@@ -13,12 +13,14 @@ from rlkit_data.delimited import write_csv
 from rlkit_data.errors import SettingError
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.atomic import atomic_output
-from rlkit_trainers.charts import pictures
+from rlkit_trainers.charts.pictures import study as pictures
 from rlkit_trainers.charts.policies import load_rule
+from rlkit_trainers.charts.run_lengths import LEAD, steady_lead
 from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import Effort
+from rlkit_trainers.charts.statistics.evidence import KINDS
 from rlkit_trainers.charts.study.calibration import Calibration, load_calibration
-from rlkit_trainers.charts.study.evaluation import LEAD, STATES, Lengths, Trial, baselines
+from rlkit_trainers.charts.study.evaluation import STATES, Lengths, Trial, baselines
 from rlkit_trainers.charts.study.simulation import SIZES, Fault
 from rlkit_trainers.config import check_range
 
@@ -86,7 +88,7 @@ def evaluate(
             _summary(trial, in_control, found),
             _arl0_table(trial, in_control),
             _arl1_table(found),
-            _choices_table(trial.choices(_WATCHED, min(shifted_runs, 100), 30), design.names),
+            _choices_table(trial.choices(_WATCHED, min(shifted_runs, 100), 30), [*design.names, *KINDS]),
         )
         names = [Path(policy).resolve().name for policy in policies]
         settings = {"limits": calibration.settings, "policies": names, "seed": seed}
@@ -142,6 +144,10 @@ def _summary(trial: Trial, in_control: Mapping[str, Lengths], found: Mapping[Fau
         means = {f"{state}_state_arl1": averaged(found, state, chart) for state in STATES}
         paired = Lengths(means["zero_state_arl1"].lengths - best.lengths, best.censored)
         others = {name: found[fault]["zero", chart] for name, fault in OTHER_FAULTS.items()}
+        others |= {
+            f"steady_state_{name}": found[fault]["steady", chart] for name, fault in OTHER_FAULTS.items()
+        }
+        others["steady_state_arl0"] = in_control[chart].after(steady_lead(trial.calibration.arl0))
         row: dict[str, Any] = {"chart": chart}
         for name, lengths in {
             "arl0": in_control[chart],

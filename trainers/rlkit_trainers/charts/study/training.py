@@ -14,9 +14,10 @@ from rlkit_schemas import Discrete, Schema
 from rlkit_trainers.charts.inputs import observe
 from rlkit_trainers.charts.saved import ChartFolder, Location
 from rlkit_trainers.charts.settings import INPUTS, LEARNERS, NETWORKS, REWARDS, Effort
-from rlkit_trainers.charts.study.boosting import boost
 from rlkit_trainers.charts.study.calibration import load_calibration
 from rlkit_trainers.charts.study.env import ChartEnv
+from rlkit_trainers.charts.study.learners.boosting import boost
+from rlkit_trainers.charts.study.learners.mixing import mix
 from rlkit_trainers.charts.study.log import Log, alarmed_before, read_log
 from rlkit_trainers.charts.study.rewards import Rewards
 from rlkit_trainers.config import check_choice, check_range
@@ -39,7 +40,7 @@ def train(
     """Write a policy to the folder `output`. That of a neural learner is also a run that `load_policy` opens.
 
     Args:
-        learner: lightgbm, lightgbm-combined, pg, sac, or d3rlpy:NAME.
+        learner: mixture, lightgbm, lightgbm-combined, pg, sac, or d3rlpy:NAME.
         source: a dataset that `log` wrote; or if `online`, the folder that `calibrate` wrote.
         settings: for neural learners: `reward`, `inputs`, `network`, `updates` or online `episodes`, and any
             other that `fit` or `teach` takes.
@@ -50,8 +51,8 @@ def train(
     if online and learner not in ("pg", "sac"):
         raise SettingError(f"{learner} learns from a log alone. Online, choose pg or sac.")
     with atomic_output(output, overwrite=overwrite) as draft:
-        if learner.startswith("lightgbm"):
-            _train_boosted(learner, read_log(source), draft, seed, settings)
+        if not is_neural(learner):
+            _train_on_run_lengths(learner, read_log(source), draft, seed, settings)
         else:
             _train_neural(learner, source, draft, online, seed, settings)
     return Path(output).expanduser()
@@ -63,6 +64,10 @@ def check_learner(learner: str) -> None:
             f"There is no learner {learner!r} for charts. Choose from {', '.join(LEARNERS)}, or d3rlpy:NAME "
             "for bc, bcq, cql, dqn or sac."
         )
+
+
+def is_neural(learner: str) -> bool:
+    return not learner.startswith(("mixture", "lightgbm"))
 
 
 def _describe(
@@ -77,10 +82,16 @@ def _origin(log: Log) -> dict[str, Any]:
     return {"log": {"name": Path(data.url).name, "revision": data.revision, "checksum": data.checksum}}
 
 
-def _train_boosted(learner: str, log: Log, folder: Path, seed: int, settings: dict[str, Any]) -> None:
+def _train_on_run_lengths(learner: str, log: Log, folder: Path, seed: int, settings: dict[str, Any]) -> None:
     if settings:
         raise SettingError(f"{learner} takes no {min(settings)}: it learns from distances and run lengths.")
-    choices = range(len(log.design.names if learner == "lightgbm-combined" else log.design.windows))
+    choices = range(len(log.design.windows if learner == "lightgbm" else log.design.names))
+    if learner == "mixture":
+        mixture = mix(log)
+        weights = {"version": 2, "slopes": mixture.slopes.tolist(), "offsets": mixture.offsets.tolist()}
+        description = _describe(learner, log.settings, choices, "evidence", seed) | _origin(log)
+        ChartFolder(folder, "policy").save(description | weights)
+        return
     policy = boost(log, tuple(choices), seed)
     description = _describe(learner, log.settings, choices, "summaries", seed) | _origin(log)
     trees = np.frombuffer(policy.trees.model_to_string().encode(), np.uint8)

@@ -1,13 +1,17 @@
-"""Rows as people give them: a delimited file, a data frame, a mapping of columns or an array."""
+"""Rows as people give them: a delimited file or feed, a data frame, a mapping of columns or an array."""
 
+import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlkit_data.errors import FormatError
+
+if TYPE_CHECKING:
+    from rlkit_data.delimited import Rows, Table
 
 Cells = dict[str, np.ndarray]
 """Columns by name: float64 with NaN for a missing cell, or objects that are text or None."""
@@ -19,6 +23,7 @@ class Source:
     Attributes:
         label: for messages.
         named: false if the columns have only their places.
+        num_rows: None of a feed. Its notes, problems and warnings grow as it is read.
         problems: for each column that has numbers and text, where the first text is.
         read: the named columns, a part at a time.
         warnings: on what was guessed in reading a file.
@@ -27,14 +32,19 @@ class Source:
     label: str
     names: list[str]
     named: bool
-    num_rows: int
+    num_rows: int | None
     notes: list[str]
     problems: dict[str, str]
     read: Callable[[Sequence[str]], Iterator[Cells]]
     warnings: Sequence[str] = ()
 
 
-def open_source(rows: Any, encoding: str | None = None, decimal: str | None = None) -> Source:
+def open_source(rows: Any, encoding: str | None = None, decimal: str | None = None, width: int = 1) -> Source:
+    """An open binary file is a feed, of at least `width` columns."""
+    if isinstance(rows, io.BufferedIOBase):
+        return _open_feed(rows, encoding, decimal, width)
+    if isinstance(rows, io.IOBase):
+        raise FormatError("The rows are a file that is open as text, or unbuffered. Open it with mode 'rb'.")
     if isinstance(rows, str | os.PathLike):
         return _open_file(rows, encoding, decimal)
     named = isinstance(rows, Mapping) or hasattr(rows, "columns")
@@ -62,17 +72,39 @@ def _open_file(path: str | os.PathLike[str], encoding: str | None, decimal: str 
     from rlkit_data.delimited import open_table  # Rows in memory need not wait for polars.
 
     table, label = open_table(path, encoding=encoding, decimal=decimal), os.fspath(path)
-    problems = {name: column.problem or "" for name, column in table.columns.items() if column.numbers}
-    problems = {name: problem for name, problem in problems.items() if problem}
 
     def read(names: Sequence[str]) -> Iterator[Cells]:
-        for part in table.batches(list(names)):
-            yield _finite({name: _column(part.frame[name]) for name in names}, f"{label}: line", part.lines)
+        return (_cells(part, names, label) for part in table.batches(list(names)))
 
-    warnings = [f"{label}: {warning}" for warning in table.warnings]
-    return Source(
-        label, list(table.names), table.has_header, table.num_rows, table.notes, problems, read, warnings
-    )
+    notes, problems, warnings = _remarks(table, label)
+    return Source(label, list(table.names), table.has_header, table.num_rows, notes, problems, read, warnings)
+
+
+def _open_feed(file: io.BufferedIOBase, encoding: str | None, decimal: str | None, width: int) -> Source:
+    from rlkit_data.delimited.feed import Feed
+
+    name = getattr(file, "name", None)
+    label = name if isinstance(name, str) and name != "<stdin>" else "Standard input"
+    feed = Feed(file, label, width, encoding=encoding, decimal=decimal)
+    notes, problems, warnings = _remarks(feed, label)
+
+    def read(names: Sequence[str]) -> Iterator[Cells]:
+        for part in feed.rows():
+            notes[:], found, warnings[:] = _remarks(feed, label)
+            problems.update(found)
+            yield _cells(part, names, label)
+
+    return Source(label, list(feed.names), feed.has_header, None, notes, problems, read, warnings)
+
+
+def _remarks(table: "Table", label: str) -> tuple[list[str], dict[str, str], list[str]]:
+    """Its notes, problems and warnings."""
+    problems = {name: one.problem for name, one in table.columns.items() if one.numbers and one.problem}
+    return table.notes, problems, [f"{label}: {warning}" for warning in table.warnings]
+
+
+def _cells(part: "Rows", names: Sequence[str], label: str) -> Cells:
+    return _finite({name: _column(part.frame[name]) for name in names}, f"{label}: line", part.lines)
 
 
 def _column(values: Any) -> np.ndarray:

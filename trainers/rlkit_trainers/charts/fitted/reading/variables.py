@@ -3,18 +3,28 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Self
+from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rlkit_data.errors import FormatError
 from rlkit_data.system.wording import some
-from rlkit_trainers.charts.fitted.sources import Cells, Source
+from rlkit_trainers.charts.fitted.reading.sources import Cells, Source
 
 MAX_LEVELS = 50
 MIN_FILLED = 0.2  # of a column's cells
 _DATE_OR_TIME = re.compile(r"\d[-/. ](\d\d?|[^\W\d]{3,9}\.?)[-/. ]\d|\d:\d\d")
 _WITH_UNIT = re.compile(r"[<>$€£]\s*[-+]?[\d.,]+|[-+]?[\d.,]+\s*[^\d\s:/.,-][^\d]{0,7}[23]?")
+
+
+class Part(NamedTuple):
+    """Some encoded rows [N, d], with their times and labels if they have any, and how many lack a cell."""
+
+    rows: np.ndarray
+    times: np.ndarray | None
+    labels: np.ndarray | None
+    incomplete: int
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,8 @@ class Variables:
             raise FormatError(
                 " ".join([f"{source.label} has no column of measurements.", *(f"{n}." for n in notes)])
             )
-        return cls(source.names, source.named, levels, labels[0] if labels else None), notes
+        dated = [name for name in labels if any(_DATE_OR_TIME.search(str(cell)) for cell in cells[name][:9])]
+        return cls(source.names, source.named, levels, next(iter(dated + labels), None)), notes
 
     @property
     def owners(self) -> list[str]:
@@ -84,44 +95,57 @@ class Variables:
             parts.append(np.where(_missing(column)[:, None], np.nan, np.eye(len(levels) + 1)[found]))
         return np.hstack(parts)
 
-    def read(self, source: Source) -> tuple[Iterator[tuple[np.ndarray, np.ndarray | None]], list[str]]:
-        """Parts of `source`, each as encoded rows and their times; and notes on how its columns match."""
-        theirs, notes = self._match(source)
-        for name, levels in self.levels.items():
-            if levels is None and theirs[name] in source.problems:
-                raise FormatError(f"{source.label}: {source.problems[theirs[name]]}")
+    def read(self, source: Source, labels: str | None = None) -> tuple[Iterator[Part], list[str]]:
+        """Parts of `source`, and notes on how its columns match. Its column `labels` is never watched."""
+        theirs, notes = self._match(source, labels)
+        hidden = np.array([theirs[owner] == labels for owner in self.owners])
+        numeric = [
+            theirs[name] for name, levels in self.levels.items() if not levels and theirs[name] != labels
+        ]
 
-        def parts() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-            for cells in source.read(list(theirs.values())):
-                ours = {name: cells[their_name] for name, their_name in theirs.items()}
-                for name, levels in self.levels.items():
-                    if levels is None and ours[name].dtype == object:
-                        example = ours[name][~_missing(ours[name])][0]
+        def parts() -> Iterator[Part]:
+            for cells in source.read(list({*theirs.values(), *([labels] if labels else [])})):
+                for name in numeric:
+                    if name in source.problems:
+                        raise FormatError(f"{source.label}: {source.problems[name]}")
+                    if cells[name].dtype == object:
                         raise FormatError(
-                            f"{source.label}: column {theirs[name]!r} holds text such as {example!r}, but "
-                            "the reference held numbers. Write numbers alone."
+                            f"{source.label}: column {name!r} holds text such as "
+                            f"{cells[name][~_missing(cells[name])][0]!r}, but the reference held numbers. "
+                            "Write numbers alone."
                         )
-                yield self.encode(ours), ours.get(self.time or "")
+                ours = {
+                    name: np.full(len(cells[their]), np.nan) if their == labels else cells[their]
+                    for name, their in theirs.items()
+                }
+                rows = self.encode(ours)
+                incomplete = int(np.isnan(rows[:, ~hidden]).any(axis=1).sum())
+                yield Part(rows, ours.get(self.time or ""), cells.get(labels or ""), incomplete)
 
         return parts(), notes
 
-    def _match(self, source: Source) -> tuple[dict[str, str], list[str]]:
+    def _match(self, source: Source, labels: str | None) -> tuple[dict[str, str], list[str]]:
         """For each of our columns that is needed, the source's."""
         needed = [*self.levels, *([self.time] if self.time else [])]
         if self.named and source.named:
-            folded = {_fold(name): name for name in source.names if name not in self.columns}
-            found = {name: name if name in source.names else folded.pop(_fold(name), None) for name in needed}
+            unmatched = {folded(name): name for name in source.names if name not in self.columns}
+            found = {
+                name: name if name in source.names else unmatched.pop(folded(name), None) for name in needed
+            }
             if lacking := [repr(name) for name in self.levels if found[name] is None]:
                 raise FormatError(
                     f"{source.label} lacks the column {some(lacking)}. It has "
                     f"{some([repr(name) for name in source.names])}. Name columns as the reference did."
                 )
-            extra = [repr(name) for name in source.names if name not in {*found.values(), *self.columns}]
+            extra = [
+                repr(name) for name in source.names if name not in {*found.values(), *self.columns, labels}
+            ]
             notes = [f"Not watched, as not in the reference: {some(extra)}"] if extra else []
             return {ours: theirs for ours, theirs in found.items() if theirs is not None}, notes
-        for ours in (list(self.levels), self.columns):
-            if len(ours) == len(source.names):
-                pairs = dict(zip(ours, source.names, strict=True))
+        unlabelled = [name for name in source.names if name != labels]
+        for ours, theirs in product((list(self.levels), self.columns), (unlabelled, source.names)):
+            if len(ours) == len(theirs):
+                pairs = dict(zip(ours, theirs, strict=True))
                 notes = ["Columns are matched by their order."] if self.named != source.named else []
                 return {name: pairs[name] for name in needed if name in pairs}, notes
         raise FormatError(
@@ -141,6 +165,11 @@ def kept_columns(source: Source, ignore: Collection[str]) -> list[str]:
 def as_text(cell: object) -> str:
     """A label as it was written, also where all of a column's happen to be numbers."""
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+
+
+def stamp(cell: object) -> str | None:
+    """A row's time as it was written."""
+    return None if str(cell) in ("None", "nan") else as_text(cell)
 
 
 def _is_category(source: Source, name: str, values: np.ndarray) -> bool:
@@ -167,5 +196,5 @@ def _missing(column: np.ndarray) -> np.ndarray:
     return np.array([cell is None for cell in column], bool) if column.dtype == object else np.isnan(column)
 
 
-def _fold(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(name.casefold().split())

@@ -1,0 +1,1 @@
+"""From rows as people give them to the variables of a process, and the labels of its faults."""

@@ -1,0 +1,1 @@
+"""Following rows with a fitted chart: from alarms to incidents, and their score."""

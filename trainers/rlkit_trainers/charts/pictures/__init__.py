@@ -1,0 +1,1 @@
+"""The pictures of charts and of studies, as PNG files."""

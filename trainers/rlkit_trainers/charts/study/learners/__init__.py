@@ -1,0 +1,1 @@
+"""The learners that need no torch. Each turns a log into a rule."""

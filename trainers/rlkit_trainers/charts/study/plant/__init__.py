@@ -1,0 +1,1 @@
+"""The whole method on a real process, simulated by resampling its reference."""
