@@ -17,9 +17,9 @@ SHARED = ROOT.parent / "shared"
 COMMAND = [sys.executable, "-m", "rlkit_data"]
 
 
-def cli(*arguments, status=0):
+def cli(*arguments, status=0, input=None):
     """Run the command in this process. An unexpected exception fails the test."""
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
 
