@@ -260,7 +260,7 @@ def export_policy(as_json: bool, **options: Any) -> None:
 @click.option(
     "--explore",
     type=click.Choice(["epsilon-greedy", "boltzmann", "ucb", "thompson"]),
-    help="How to leave the policy's best action.  [default: never]",
+    help="How to leave the policy's best action.  [default: never; in showdown, --epsilon 0.2]",
 )
 @click.option("--epsilon", type=float, help="epsilon-greedy: the chance of a random action.  [default: 0.1]")
 @click.option("--temperature", type=float, help="boltzmann: what scores are divided by.  [default: 1]")

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rlkit_data.errors import SettingError
+
+if TYPE_CHECKING:
+    from rlkit_data import Dataset
 
 MAX_HISTORY = 32
 
@@ -83,6 +86,10 @@ class Config:
 
     def starting_from(self, stored: Mapping[str, Any]) -> Self:
         """These settings, for a run that starts from the weights of one with the settings `stored`."""
+        return self
+
+    def suited_to(self, dataset: "Dataset") -> Self:
+        """These settings for a new run, with a value for each that is left to its dataset."""
         return self
 
     def used(self, online: bool) -> dict[str, Any]:

@@ -32,12 +32,23 @@ class Labels(NamedTuple):
         return torch.where(self.usable, -chosen, 0)
 
     def hits(self, logits: torch.Tensor) -> torch.Tensor:
-        """[..., *rows] bool: whether the best legal action is the teacher's."""
-        return (mask_logits(logits, self.action_masks).argmax(dim=-1) == self.indices) & self.usable
+        """[..., *rows] bool: whether the teacher's action is the one best legal action."""
+        return (rivals(logits, self.action_masks, self.indices) == 0) & self.usable
 
     def mean(self, values: torch.Tensor) -> torch.Tensor:
         """[...] from [..., *rows] that are 0 in unusable rows: their mean over the usable ones."""
         return values.flatten(-self.usable.ndim).sum(dim=-1) / self.usable.sum().clamp(min=1)
+
+
+def rivals(scores: torch.Tensor, action_masks: torch.Tensor | None, indices: torch.Tensor) -> torch.Tensor:
+    """[..., *rows]: how many other legal actions score at least as much as the one at `indices`.
+
+    An action is among the k best if it has fewer than k rivals, so a tie is no hit.
+    """
+    places = indices.expand(scores.shape[:-1])[..., None]
+    unbeaten = ~(scores < scores.gather(-1, places))
+    legal = unbeaten if action_masks is None else unbeaten & action_masks
+    return legal.scatter(-1, places, False).sum(dim=-1)
 
 
 def teacher_labels(batch: Batch, actions: DiscreteActions) -> Labels:

@@ -5,20 +5,25 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 
 from rlkit_data import Dataset, load_dataset
 from rlkit_data.errors import UnsuitableError
 from rlkit_trainers.algorithm import Algorithm
+from rlkit_trainers.algorithms.imitation import rivals
 from rlkit_trainers.batches.history import with_history
+from rlkit_trainers.batches.sampling import scan
 from rlkit_trainers.battle.model import BattleModel
 from rlkit_trainers.battle.numbering import ACTION_KINDS, Numbering
 from rlkit_trainers.distributed import find_device
+from rlkit_trainers.inference.policy import Policy
 from rlkit_trainers.runs.run import Run
 from rlkit_trainers.training.split import held_out
 
 TOP = (1, 3, 5)
 STAGES = ("early", "middle", "late")
-_LABELS = ("actions", "action_known", "decision_kinds", "wins", "move_orders", "kos", "switches")
+_CHOICES = ("actions", "action_known", "decision_kinds")
+_LABELS = (*_CHOICES, "wins", "move_orders", "kos", "switches")
 
 Columns = Mapping[str, np.ndarray]
 
@@ -34,13 +39,14 @@ def analyze(model: Model, dataset: Dataset) -> dict[str, Any]:
     """Top-k accuracy by kind of decision and of action, and the forecasts' quality, as JSON data.
 
     Each `top_k` stands beside `random_top_k`, that of a random legal choice, and `commonest_top_k`, that
-    of ranking the legal actions by how often these same episodes take them. Steps whose action the log
+    of ranking the legal actions by how often these same episodes take them. A tie for a place
+    is no hit for the model, while a baseline draws lots. Steps whose action the log
     hides are left out. Wins are judged by thirds of each episode, beside always forecasting the share won.
     """
     numbering = Numbering(dataset.schema)
     if len(dataset) == 0:
         raise UnsuitableError("it has no episodes.")
-    steps = _score_steps(model, with_history(dataset, getattr(model, "history", 0)), numbering)
+    steps = _score_steps(model, with_history(dataset, getattr(model, "history", 0)))
     known, kinds = steps["action_known"], steps["decision_kinds"]
     action_kinds = numbering.action_kinds(steps["actions"], kinds)
     stages = len(STAGES) * steps["step"] // dataset.episodes["length"].to_numpy()[steps["episode"]]
@@ -82,31 +88,54 @@ def analyze_algorithm(algorithm: Algorithm, dataset: Dataset) -> dict[str, Any]:
 
 
 def top_k_hits(scores: np.ndarray, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """[B, len(TOP)]: the chance that each action is among the k best legal ones, if ties fall at random."""
-    own = np.take_along_axis(scores, actions[:, None], axis=1)
+    """[B, len(TOP)] bool: whether each action is among the k best legal ones. A tie is no hit."""
+    count = rivals(torch.tensor(scores), torch.tensor(masks), torch.tensor(actions)).numpy()
+    return count[:, None] < np.array(TOP)
+
+
+def commonest_accuracy(dataset: Dataset) -> float:
+    """The `commonest_top_1` of `analyze`, which needs no model."""
+    counts = _count_actions(dataset)
+    hits = [
+        _baseline_hits(counts[batch["decision_kinds"]], batch)[batch["action_known"], 0]
+        for batch in scan(dataset, ["action_masks", *_CHOICES])
+    ]
+    return float(np.concatenate(hits).mean())
+
+
+def _count_actions(dataset: Dataset) -> np.ndarray:
+    """[kinds of decision, A]"""
+    numbering = Numbering(dataset.schema)
+    counts = np.zeros((len(numbering.decision_kinds), numbering.size), np.float32)
+    for batch in scan(dataset, _CHOICES):
+        np.add.at(counts, (batch["decision_kinds"], batch["actions"]), batch["action_known"])
+    return counts
+
+
+def _baseline_hits(scores: np.ndarray, batch: Columns) -> np.ndarray:
+    """[B, len(TOP)]: the chance of a hit for a player who ranks by `scores`, and draws lots among equals."""
+    masks, own = batch["action_masks"], np.take_along_axis(scores, batch["actions"].clip(0)[:, None], axis=1)
     better, level = ((scores > own) & masks).sum(axis=1), ((scores == own) & masks).sum(axis=1)
     return np.clip((np.array(TOP) - better[:, None]) / np.maximum(level, 1)[:, None], 0, 1)
 
 
-def _score_steps(model: Model, dataset: Dataset, numbering: Numbering) -> dict[str, np.ndarray]:
-    def batches(*fields: str) -> Any:
-        return dataset.transitions(fields=fields, shuffle=False, keep="all", rank=0, world_size=1)
-
-    counts = np.zeros((len(numbering.decision_kinds), numbering.size), np.float32)
-    for batch in batches("actions", "action_known", "decision_kinds"):
-        np.add.at(counts, (batch["decision_kinds"], batch["actions"]), batch["action_known"])
-
-    columns = defaultdict(list)
-    for batch in batches("states", "action_masks", *_LABELS):
-        masks, actions = batch["action_masks"], batch["actions"].clip(0)
-        scores = np.asarray(model.probabilities(batch["states"], masks))
+def _score_steps(model: Model, dataset: Dataset) -> dict[str, np.ndarray]:
+    counts, columns = _count_actions(dataset), defaultdict(list)
+    # Probabilities that are too small to tell apart would tie.
+    rank = model.scores if isinstance(model, Policy) else model.probabilities
+    for batch in scan(dataset, ["states", "action_masks", *_LABELS]):
+        masks = batch["action_masks"]
+        scores = np.ascontiguousarray(rank(batch["states"], masks), float)
         if scores.shape != masks.shape or np.isnan(scores).any():
             raise UnsuitableError(
                 f"the model gave scores of shape {list(scores.shape)} for masks of {list(masks.shape)}. "
                 "Give one number for each action, and no NaN."
             )
-        rankings = {"": scores, "random_": masks, "commonest_": counts[batch["decision_kinds"]]}
-        results = {f"{name}hits": top_k_hits(ranking, masks, actions) for name, ranking in rankings.items()}
+        results = {
+            "hits": top_k_hits(scores, masks, batch["actions"].clip(0)),
+            "random_hits": _baseline_hits(masks, batch),
+            "commonest_hits": _baseline_hits(counts[batch["decision_kinds"]], batch),
+        }
         forecasts = model.forecast(batch["states"]) if hasattr(model, "forecast") else {}
         results |= {f"forecast_{name}": np.asarray(values) for name, values in forecasts.items()}
         for name, values in (results | {name: batch[name] for name in (*_LABELS, "episode", "step")}).items():

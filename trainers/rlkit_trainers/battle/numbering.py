@@ -7,6 +7,7 @@ import numpy as np
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
 
+POSITIONS, MOVES = range(1, 7), range(1, 5)
 ACTION_KINDS = ("team", "move", "switch", "move_and_switch", "gimmick")
 _HINTS = ("slots", "slot_options", "preview_offset", "previews", "decision_kinds", "move_orders")
 

@@ -1,5 +1,6 @@
 """`collect --env showdown`: play battles on a private server, and keep the player's view of each."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -16,6 +17,9 @@ from rlkit_trainers.battle.arena import SELF, SHOWDOWN, TEACHER, Contestant, nam
 from rlkit_trainers.collection.exploration import Explorer, boltzmann, epsilon_greedy
 
 _WAYS = {"epsilon-greedy": epsilon_greedy, "boltzmann": boltzmann}
+_EPSILON = 0.2
+
+logger = logging.getLogger(__name__)
 
 
 def battle_episodes(
@@ -37,6 +41,17 @@ def battle_episodes(
     name = name_of(player)
     if explorer.way not in (None, *_WAYS):
         raise SettingError(f"{explorer.way} counts states, and no two of a battle are alike. Use boltzmann.")
+    if name == "random":
+        explorer = Explorer("epsilon-greedy", 1.0)
+    elif explorer.way is None:
+        explorer = Explorer("epsilon-greedy", _EPSILON)
+        logger.warning(
+            "%d%% of the choices are random, so that `train battle` can learn which are better. "
+            "Choose otherwise with --epsilon.",
+            100 * _EPSILON,
+        )
+    elif explorer.strength == 0:
+        explorer = Explorer()
 
     def explore(model: Any) -> Any:
         nonlocal like

@@ -97,7 +97,7 @@ def specify_run(
         updates = earlier.description.get("planned_updates")
     if earlier is None:
         dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
-        return RunSpec(kind, config, dataset, seed, updates)
+        return RunSpec(kind, config.suited_to(dataset), dataset, seed, updates)
     stored = earlier.description["dataset"]
     if not isinstance(dataset, Dataset):
         latest, revision = load_dataset(dataset), stored["revision"]

@@ -94,6 +94,8 @@ class PolicyPlayer(Player):
             loop.call_later(_GATHERING_SECONDS, self._decide)
         self._batch.append((game, answer := loop.create_future()))
         action = await answer
+        if not game.mask[action]:
+            raise UnsuitableError(f"The policy chose action {action}, which its mask forbids.")
         game.mask[action] = False
         return f"/choose {self._codec.decode(action, game.decision.kind)}"
 
