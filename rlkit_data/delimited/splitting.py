@@ -19,14 +19,18 @@ _STAND_IN = "\x1f"  # For a separator outside ASCII, which pyarrow does not take
 _QUOTED = r'(?:"[^"]*(?:"|\z))+'  # A chunk may end inside a cell.
 
 
-def split_rows(blocks: Iterable[tuple[int, str]], layout: Layout) -> Iterator[pl.DataFrame]:
+def split_rows(
+    blocks: Iterable[tuple[int, str]], layout: Layout, at_once: bool = False
+) -> Iterator[pl.DataFrame]:
     """The rows of data: stripped cells in columns named by their places from 0, and then the line of each.
 
+    Args:
+        at_once: split each block as it comes, without waiting for megabytes.
     Raises:
         FormatError: for an open quote, or a row with too few or too many cells.
     """
     line, waiting = layout.start, ""
-    for chunk in _chunks(blocks, layout.start):
+    for chunk in _chunks(blocks, layout.start, 1 if at_once else _CHUNK_CHARACTERS):
         text = waiting + chunk
         rows, used = _split(text, line, layout)
         yield _data(rows, layout)
@@ -38,7 +42,7 @@ def split_rows(blocks: Iterable[tuple[int, str]], layout: Layout) -> Iterator[pl
         raise open_quote(line)
 
 
-def _chunks(blocks: Iterable[tuple[int, str]], start: int) -> Iterator[str]:
+def _chunks(blocks: Iterable[tuple[int, str]], start: int, characters: int) -> Iterator[str]:
     """Whole lines, from the one numbered `start`."""
     parts, size = [], 0
     for number, block in blocks:
@@ -47,7 +51,7 @@ def _chunks(blocks: Iterable[tuple[int, str]], start: int) -> Iterator[str]:
         if block:
             parts.append(block if block.endswith("\n") else f"{block}\n")
             size += len(block)
-        if size >= _CHUNK_CHARACTERS:
+        if size >= characters:
             yield "".join(parts)
             parts, size = [], 0
     if parts:
