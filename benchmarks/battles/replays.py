@@ -67,11 +67,11 @@ def score(record: BattleRecord) -> Counter[str]:
         for (decision, state, action), names in zip(steps, named_features(episode, codec), strict=True):
             counts.update(
                 decisions=1,
-                known=action >= 0,
+                known=int(action >= 0),
                 labels=bool(names),
                 empty=any(state[columns[name]] < 0 for name in names),
                 amended="amended" in decision.request,
-                outside=action >= 0 and not codec.mask(decision.request)[action],
+                outside=int(action >= 0 and not codec.mask(decision.request)[action]),
             )
     return counts
 

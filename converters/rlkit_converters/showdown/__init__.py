@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from rlkit_converters.showdown.iterator import BattleIterator, Decision
     from rlkit_converters.showdown.live import LiveBattle
     from rlkit_converters.showdown.parsing.record import BattleRecord
-    from rlkit_converters.showdown.play.player import PolicyPlayer
-    from rlkit_converters.showdown.play.server import local_server
     from rlkit_converters.showdown.schema import choose_codec, codec_of
     from rlkit_schemas import Schema
 
@@ -29,10 +27,8 @@ __all__ = [
     "Decision",
     "Embedder",
     "LiveBattle",
-    "PolicyPlayer",
     "choose_codec",
     "codec_of",
-    "local_server",
     "to_episode",
 ]
 
@@ -46,8 +42,6 @@ __getattr__, __dir__ = lazy_names(
         "live": ["LiveBattle"],
         "narration": ["narrate", "narrate_final_state"],
         "parsing.record": ["BattleRecord"],
-        "play.player": ["PolicyPlayer"],
-        "play.server": ["local_server"],
         "schema": ["choose_codec", "codec_of"],
     },
 )

@@ -1,9 +1,11 @@
-import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
-from rlkit_converters.showdown import DOUBLES, BattleRecord, Embedder, to_episode
+from rlkit_converters.showdown import DOUBLES, SINGLES, BattleRecord, Embedder, to_episode
 from rlkit_data import DatasetWriter, RlkitError, convert, load_dataset
 from rlkit_trainers import evaluate, fit
 from rlkit_trainers.batches.sampling import scan, to_tensors
@@ -71,18 +73,17 @@ def test_the_example_trains_and_reports(trained, tmp_path):
 
 def test_any_model_can_be_analyzed(trained, tmp_path):
     report = analyze(Indifferent(), trained[1])
-    assert (
-        report["actions"]["top_5"] == report["actions"]["random_top_5"] < report["actions"]["commonest_top_5"]
-    )
+    assert report["actions"]["top_1"] == 0 < report["actions"]["random_top_1"]
+    assert report["actions"]["random_top_5"] < report["actions"]["commonest_top_5"]
     assert report["wins"]["brier"] is None
     fit("bc", trained[1], tmp_path / "bc", epochs=1, hidden=4)
     assert evaluate(tmp_path / "bc", dataset=trained[1])["by_decision"]["move"]["steps"] == 4
 
 
-def test_top_k_counts_only_legal_rivals_and_shares_ties():
-    scores = np.array([[9, 5, 4, 4, 4, 1]] * 2)
-    masks = np.array([[False, True, True, True, True, True]] * 2)
-    np.testing.assert_allclose(top_k_hits(scores, masks, np.array([1, 3])), [[1, 1, 1], [0, 2 / 3, 1]])
+def test_top_k_counts_only_legal_rivals_and_no_tie_as_a_hit():
+    scores = np.array([[9, 5, 4, 4, 4, 1]] * 2 + [[9, 5, 5, 4, 4, 1]])
+    masks = np.array([[False, True, True, True, True, True]] * 3)
+    assert top_k_hits(scores, masks, np.array([1, 3, 1])).tolist() == [[1, 1, 1], [0, 0, 1], [0, 1, 1]]
 
 
 def test_hidden_choices_and_unknown_outcomes_stay_out_of_the_losses(tmp_path):
@@ -114,6 +115,71 @@ def test_unsuitable_datasets_are_refused_with_the_cause(trained, tmp_path):
         evaluate(trained[0], dataset=narrow)
 
 
-def test_a_trained_policy_plays_in_the_simulator_without_an_invalid_choice(trained, simulator):
-    result = json.loads(python("examples/play_battles.py", trained[0], "--quick"))
-    assert (result["battles"], result["invalid_choices"]) == (3, 0)
+def test_train_evaluate_and_analyze_give_one_accuracy_beside_one_baseline(tmp_path):
+    """Without hindsight the unseen moves tie, and the first of them is always the label."""
+    dataset = dataset_of(tmp_path, {"log": logs.singles()["log"]}, **{"no-hindsight": True})
+    printed = cli("train", "battle", dataset.url, "-o", tmp_path / "run", "--epochs", 30).stdout
+    evaluated = cli_json("evaluate", tmp_path / "run", "--dataset", dataset.url)
+    analyzed = cli_json("analyze", tmp_path / "run")["actions"]
+    for label, key in (("accuracy", "top_1"), ("commonest action accuracy", "commonest_top_1")):
+        assert evaluated[label.replace(" ", "_")] == pytest.approx(analyzed[key])
+        assert float(re.search(rf"^{label} +(\S+)", printed, re.M)[1]) == pytest.approx(
+            analyzed[key], abs=1e-3
+        )
+    assert analyzed["top_1"] < 0.5 < analyzed["commonest_top_1"]
+
+
+def duel(rng):
+    """One turn, in which the player mostly uses the move that does nothing."""
+    move = "Surf" if rng.random() < 0.25 else "Splash"
+    won = rng.random() < (0.9 if move == "Surf" else 0.2)
+    events = f"|move|p1a: Mew|{move}|p2a: Eevee\n|faint|{'p2a: Eevee' if won else 'p1a: Mew'}"
+    leads = [
+        "|start",
+        "|switch|p1a: Mew|Mew, L50|175/175",
+        "|switch|p2a: Eevee|Eevee, L50|100/100",
+        "|turn|1",
+    ]
+    lines = [
+        *logs.header(),
+        *leads,
+        *logs.lines(events),
+        "|turn|2",
+        "|upkeep",
+        f"|win|{'Ann' if won else 'Bob'}",
+    ]
+    return BattleRecord.from_lines(
+        lines, {"p1": [logs.pokemon("Mew", "splash surf")]}, battle=str(rng.random())
+    )
+
+
+def test_on_explored_battles_the_policy_leaves_the_commonest_choice_for_a_better_one(tmp_path):
+    rng, embedder = np.random.default_rng(0), Embedder("*.1.hp,own.1.move.?.power")
+    episodes = [to_episode(duel(rng), "p1", embedder) for _ in range(150)]
+    with DatasetWriter(tmp_path / "data") as writer:
+        for episode in episodes:
+            writer.add(replace(episode, metadata={**episode.metadata, "explore": "epsilon-greedy"}))
+
+    def choice(name, **settings):
+        model = load_battle_model(fit("battle", tmp_path / "data", tmp_path / name, updates=80, **settings))
+        return SINGLES.decode(model.act(episodes[0]["states"][:1], episodes[0]["action_masks"][:1])[0])
+
+    assert choice("clone", advantage_weight=0) == "move 1"
+    assert choice("improved", init=tmp_path / "clone").startswith("move 2")
+    assert choice("again", init=tmp_path / "improved", advantage_weight=0) == "move 1"
+
+
+def test_the_network_tells_who_beats_whom(tmp_path):
+    dataset = dataset_of(tmp_path, logs.singles(), features="own.2.vs.1.type_matchup,foe.1.vs.2.type_matchup")
+    scores = (
+        Battle(BattleConfig(), dataset.schema).eval().decide(torch.tensor([[4.0, 1.0], [1.0, 4.0]]), None)
+    )
+    switch = SINGLES.encode("switch 2")
+    assert abs(scores[0, switch] - scores[0, switch + 1] - scores[1, switch] + scores[1, switch + 1]) > 1e-5
+
+
+def test_the_win_head_cannot_tell_a_pokemon_that_never_shows_from_a_healthy_one(trained):
+    model, states = load_battle_model(trained[0]), trained[1][0]["states"]
+    unseen, names = states.copy(), trained[1].schema.fields["states"].feature_names
+    unseen[:2, [names.index("own.4.hp"), names.index("own.4.fainted")]] = -1
+    np.testing.assert_array_equal(model.forecast(unseen)["wins"], model.forecast(states)["wins"])

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -22,7 +21,8 @@ from rlkit_converters.showdown.features.embedder import load_embedder
 from rlkit_converters.showdown.parsing.protocol import OPPONENT, to_id
 from rlkit_converters.showdown.parsing.record import BattleRecord
 from rlkit_converters.showdown.play.player import USUAL_FORMATS, BattlePolicy, PolicyPlayer
-from rlkit_converters.showdown.play.server import Server, local_server
+from rlkit_converters.showdown.play.recovery import RecoveringPlayer
+from rlkit_converters.showdown.play.server import local_server
 from rlkit_converters.showdown.play.teams import TeamPool
 from rlkit_converters.showdown.schema import codec_of, embedder_of
 from rlkit_data.episode import Episode
@@ -33,6 +33,11 @@ SCRIPTS = {"random": RandomPlayer, "max-power": MaxBasePowerPlayer, "heuristics"
 _AT_ONCE = 48  # Battles in progress, which is also the most that a policy gets in one batch.
 _PATIENCE_SECONDS = 180  # For the next battle to end.
 _PLAYER, _OPPONENT = "Player", "Opponent"  # How their names begin.
+
+logger = logging.getLogger(__name__)
+
+News = SimpleQueue[str | RlkitError | None]
+"""From other threads: the log of a battle, a player's failure, or None for the end of the server."""
 
 
 @dataclass(frozen=True)
@@ -79,13 +84,12 @@ class Arena:
 
     def play(self, battles: int, seed: int) -> Iterator[Game]:
         """Each battle as it ends. `refusals` counts those of the first player's choices, if it is a policy."""
-        news: SimpleQueue[str | RlkitError] = SimpleQueue()
+        news: News = SimpleQueue()
         teams = TeamPool(self._team, seed) if self._team else None
-        with local_server(seed) as server, ExitStack() as stack:
+        with local_server(seed, news.put) as server, ExitStack() as stack:
             player = self._join(self._player, _PLAYER, server, teams, news, self._epsilons[0])
             opponent = self._join(self._opponent, _OPPONENT, server, teams, news, self._epsilons[1])
             stack.callback(_leave, player, opponent)
-            threading.Thread(target=_relay, args=(server, news), daemon=True).start()
             match = asyncio.run_coroutine_threadsafe(
                 player.battle_against(opponent, n_battles=battles), POKE_LOOP
             )
@@ -99,14 +103,14 @@ class Arena:
         self,
         who: BattlePolicy | str,
         name: str,
-        server: Server,
+        server: ServerConfiguration,
         teams: TeamPool | None,
-        news: "SimpleQueue[str | RlkitError]",
+        news: News,
         epsilon: float,
-    ) -> Player:
+    ) -> "_Contestant":
         options: dict[str, Any] = {
             "account_configuration": AccountConfiguration(f"{name} {uuid.uuid4().hex[:6]}", None),
-            "server_configuration": ServerConfiguration(server.url, server.url),
+            "server_configuration": server,
             "battle_format": self.format,
             "max_concurrent_battles": _AT_ONCE,
             "ping_interval": None,
@@ -114,13 +118,13 @@ class Arena:
         }
         base = SCRIPTS[who] if isinstance(who, str) else PolicyPlayer
         kind = type(base.__name__, (_Contestant, base), {"epsilon": epsilon * isinstance(who, str)})
-        player: Player = kind(**options) if isinstance(who, str) else kind(who, **options)
+        player: _Contestant = kind(**options) if isinstance(who, str) else kind(who, **options)
         player.logger.handlers, player.logger.propagate = [_Failures(news)], False
         player.logger.setLevel(logging.WARNING)
         return player
 
 
-class _Contestant(Player):
+class _Contestant(RecoveringPlayer):
     """Goes before a player's own class, to let it stray, and to forget the battles that it has left."""
 
     epsilon: float
@@ -139,7 +143,7 @@ class _Contestant(Player):
 class _Failures(logging.Handler):
     """poke-env only logs what goes wrong, and then waits for ever."""
 
-    def __init__(self, news: "SimpleQueue[str | RlkitError]") -> None:
+    def __init__(self, news: News) -> None:
         super().__init__()
         self.news = news
 
@@ -156,25 +160,27 @@ class _Failures(logging.Handler):
             self.news.put(RlkitError(f"The server refused: {reason} Check --format and --team."))
 
 
-def _relay(server: Server, news: "SimpleQueue[str | RlkitError]") -> None:
-    for log in server.logs():
-        news.put(log)
-    news.put(RlkitError("The Showdown server stopped before the battles were over. Run this again."))
-
-
-def _next_log(news: "SimpleQueue[str | RlkitError]") -> str:
+def _next_log(news: News) -> str:
     try:
         item = news.get(timeout=_PATIENCE_SECONDS)
     except Empty:
         raise RlkitError(
             f"No battle has ended for {_PATIENCE_SECONDS} seconds. Check that --format is one for two players."
         ) from None
+    if item is None:
+        raise RlkitError("The Showdown server stopped before the battles were over. Run this again.")
     if isinstance(item, RlkitError):
         raise item
     return item
 
 
-def _leave(*players: Player) -> None:
+def _leave(*players: _Contestant) -> None:
     for player in players:
+        if count := player.default_choices:
+            logger.warning(
+                "poke-env failed on %d requests of %s, which the server answered.",
+                count,
+                player.username.split()[0],
+            )
         player.logger.disabled = True
         player.ps_client._listening_coroutine.cancel()

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 from poke_env.battle import AbstractBattle
-from poke_env.player import Player, SingleBattleOrder
+from poke_env.player import SingleBattleOrder
 
 from rlkit_converters.showdown.iterator import Decision
 from rlkit_converters.showdown.live import LiveBattle
+from rlkit_converters.showdown.play.recovery import RecoveringPlayer
 from rlkit_converters.showdown.schema import codec_of, embedder_of
 from rlkit_data.errors import UnsuitableError
 from rlkit_schemas import Schema
@@ -45,24 +46,25 @@ class _Game:
     mask: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
 
-class PolicyPlayer(Player):
+class PolicyPlayer(RecoveringPlayer):
     """Plays singles or doubles by a policy, which sees the features that it learnt from.
 
     Args:
-        options: those of poke-env's `Player`. The format defaults to one that suits the policy.
+        battle_format: by default one that suits the policy.
+        options: the others of poke-env's `Player`.
 
     Attributes:
         invalid_choices: how many choices the server refused as against the rules.
         unavailable_choices: how many it had offered, and then refused for something hidden, such as Imprison.
     """
 
-    def __init__(self, policy: BattlePolicy, **options: Any) -> None:
+    def __init__(self, policy: BattlePolicy, *, battle_format: str | None = None, **options: Any) -> None:
         self.policy, self._codec = policy, codec_of(policy.schema)
         self._embedder = embedder_of(policy.schema)
         self.invalid_choices = self.unavailable_choices = 0
         self._games: dict[str, _Game] = {}
         self._batch: list[tuple[_Game, asyncio.Future[int]]] = []
-        super().__init__(**{"battle_format": USUAL_FORMATS[self._codec.name], **options})
+        super().__init__(battle_format=battle_format or USUAL_FORMATS[self._codec.name], **options)
 
     async def choose_move(self, battle: AbstractBattle) -> SingleBattleOrder:
         return SingleBattleOrder(await self._choose(battle))
@@ -81,6 +83,9 @@ class PolicyPlayer(Player):
         await super()._handle_battle_message(split_messages)
         if "|deinit" in lines:
             self._games.pop(room, None)
+
+    async def _answer_after_failure(self, battle: AbstractBattle) -> None:
+        await self._handle_battle_request(battle)  # The policy goes by a tracker of its own.
 
     async def _choose(self, battle: AbstractBattle) -> str:
         """Asked again after a refusal, it makes its next best choice."""

@@ -5,12 +5,15 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import IO
+from urllib.request import getproxies, proxy_bypass
+
+from poke_env import ServerConfiguration
 
 from rlkit_data.errors import RlkitError
 
@@ -21,27 +24,20 @@ _INSTALL = (
 _READY = "ready"  # What config.js prints.
 _LAST_LINES = 15
 
-
-@dataclass(frozen=True)
-class Server:
-    """A running server. Clients need no password."""
-
-    port: int
-    output: IO[str]
-
-    @property
-    def url(self) -> str:
-        return f"ws://127.0.0.1:{self.port}/showdown/websocket"
-
-    def logs(self) -> Iterator[str]:
-        """The server log of each battle as it ends, in JSON, for as long as the server runs."""
-        return (line for line in self.output if line.startswith('{"'))
+Listener = Callable[[str | None], object]
 
 
 @contextmanager
-def local_server(seed: int = 0) -> Iterator[Server]:
-    """A server for the length of the block. `seed` decides the random teams and the dice."""
+def local_server(seed: int = 0, listener: Listener = lambda log: None) -> Iterator[ServerConfiguration]:
+    """A server for the length of the block, as poke-env's players want it named. They need no password.
+
+    Args:
+        seed: decides the random teams and the dice.
+        listener: gets, in a thread, the server log of each battle that ends, and None once the server has.
+    """
     package, port = _find_package(), _free_port()
+    if getproxies().keys() - {"no"} and not proxy_bypass("127.0.0.1"):  # poke-env would go through the proxy.
+        os.environ["no_proxy"] = f"127.0.0.1,{getproxies().get('no', '')}"
     with tempfile.TemporaryDirectory(prefix="showdown-") as folder:
         _make_home(Path(folder), package)
         libraries = os.pathsep.join(map(str, (package / "node_modules", package.parent)))
@@ -57,12 +53,18 @@ def local_server(seed: int = 0) -> Iterator[Server]:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         ) as process:
+            assert process.stdout is not None
+            relay = threading.Thread(target=_relay, args=(process.stdout, listener), daemon=True)
             try:
-                assert process.stdout is not None
                 _await_start(process.stdout, package)
-                yield Server(port, process.stdout)
+                relay.start()
+                yield ServerConfiguration(
+                    f"ws://127.0.0.1:{port}/showdown/websocket", f"http://127.0.0.1:{port}"
+                )
             finally:
                 process.kill()
+                if relay.is_alive():
+                    relay.join()
 
 
 def _find_package() -> Path:
@@ -96,3 +98,10 @@ def _await_start(output: IO[str], package: Path) -> None:
             return
         lines.append(line)
     raise RlkitError(f"The server in {package} did not start. {_INSTALL}\n{''.join(lines[-_LAST_LINES:])}")
+
+
+def _relay(output: IO[str], listener: Listener) -> None:
+    for line in output:
+        if line.startswith('{"'):
+            listener(line)
+    listener(None)
