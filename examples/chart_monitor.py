@@ -16,12 +16,12 @@ from rlkit_trainers.charts import fit_chart
 
 
 def make_files(folder: Path) -> tuple[Path, Path]:
-    """A process of three sensors. In the stream, the flow sensor sticks at row 40."""
+    """A process of three sensors. In the stream, the flow sensor sticks at row 40, as `fault` tells."""
     random, names = np.random.default_rng(0), ["temperature", "pressure", "flow"]
     reference, stream = (random.normal([80, 2, 15], [1.5, 0.1, 2], (rows, 3)) for rows in (4000, 70))
     stream[40:, 2] = stream[39, 2]
     pl.DataFrame(reference, names).write_csv(folder / "reference.csv")
-    pl.DataFrame(stream, names).write_csv(folder / "stream.csv")
+    pl.DataFrame(stream, names).with_columns(fault=np.arange(70) >= 40).write_csv(folder / "stream.csv")
     return folder / "reference.csv", folder / "stream.csv"
 
 

@@ -37,7 +37,7 @@ def promises(options, fit):
 
 
 def spoilt(rows, kind, size, variable):
-    """With a fault from ONSET on. A size is in standard deviations of the variable's last 60 rows before it."""
+    """With a fault from ONSET on. A size is in standard deviations of the 60 rows before it."""
     rows, before = rows.copy(), rows[ONSET - WITHIN : ONSET, variable]
     after = rows[ONSET:, variable]
     if kind == "step":

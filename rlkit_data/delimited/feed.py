@@ -50,16 +50,15 @@ class Feed(Table):
     def rows(self) -> Iterator[Rows]:
         """All that have come since the last, waiting for at least one."""
         try:
-            for block in self._blocks:
-                for rows in split_rows([block], self.layout):
-                    *cells, lines = rows.get_columns()
-                    for survey, part in zip(self._surveys, cells, strict=True):
-                        survey.add(part, lines.to_numpy())
-                    self._count += len(lines)
-                    columns, decimal, _ = self._survey
-                    each = zip(columns, cells, strict=True)
-                    values = {column.name: column.parse(part, decimal.mark) for column, part in each}
-                    yield Rows(pl.DataFrame(values), lines.to_numpy())
+            for rows in split_rows(self._blocks, self.layout, at_once=True):
+                *cells, lines = rows.get_columns()
+                for survey, part in zip(self._surveys, cells, strict=True):
+                    survey.add(part, lines.to_numpy())
+                self._count += len(lines)
+                columns, decimal, _ = self._survey
+                each = zip(columns, cells, strict=True)
+                values = {column.name: column.parse(part, decimal.mark) for column, part in each}
+                yield Rows(pl.DataFrame(values), lines.to_numpy())
         except FormatError as error:
             raise FormatError(f"{self.path}: {error}") from None
 

@@ -170,6 +170,28 @@ def test_a_chart_of_the_first_version_still_gives_its_alarms(name):
     assert [values[10] for values in found.statistics.values()] == pytest.approx(frozen[name]["row 10"], 1e-4)
 
 
+def test_a_chart_of_the_first_version_does_not_start_to_follow_drift():
+    frozen = json.loads((FROZEN / "chart-of-drift.json").read_text())
+    alarms = load_chart(FROZEN / "chart-of-drift").monitor(frozen["rows"]).alarms
+    assert [[one.row, one.time, one.statistic, list(one.variables)] for one in alarms] == frozen["alarms"]
+
+
+def test_a_chart_of_the_second_version_still_gives_its_alarms_from_a_saved_state():
+    """Never regenerate `frozen/v2`."""
+    folder = FROZEN.with_name("v2")
+    frozen = json.loads((folder / "expected.json").read_text())
+    found = load_chart(folder / "chart").monitor(frozen["rows"], state=folder / "state.safetensors")
+    assert [[alarm.row, alarm.statistic] for alarm in found.alarms] == frozen["alarms"]
+    assert [incident.start for incident in found.incidents] == frozen["incidents"]
+
+
+def test_a_chart_is_saved_in_the_lowest_version_that_holds_it(tmp_path):
+    rows = rows_of("correlated, 6", 300, 0)
+    for version, slope in ((1, 0), (2, 1)):
+        fit(rows + slope * np.arange(300)[:, None], tmp_path / "chart", chart="t2", overwrite=True)
+        assert json.loads((tmp_path / "chart" / "chart.json").read_text())["version"] == version
+
+
 def test_limits_of_the_first_version_still_open():
     frozen = json.loads((FROZEN / "expected.json").read_text())
     assert load_calibration(FROZEN / "limits").summary() == frozen["limits"]

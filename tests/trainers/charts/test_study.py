@@ -62,11 +62,13 @@ def test_a_wrong_setting_stops_a_study_before_it_starts(tmp_path, flags):
 
 
 class Warm(charts.Process):
+    level = 100
+
     def rows(self, runs, steps, random, change=None):
-        return super().rows(runs, steps, random, change) + 100
+        return super().rows(runs, steps, random, change) + self.level
 
 
-def test_a_process_of_the_users_own_is_never_taken_for_ours(tmp_path):
+def test_a_process_of_the_users_own_is_never_taken_for_ours(tmp_path, monkeypatch):
     folder, design = tmp_path / "limits", charts.Design(windows=(5,), trees=10)
     settings = {"arl0": 20, "runs": 10, "reference_rows": 50, "design": design, "workers": 1}
     charts.calibrate(folder, process=Warm(variables=2), **settings)
@@ -74,6 +76,9 @@ def test_a_process_of_the_users_own_is_never_taken_for_ours(tmp_path):
         charts.log(folder, tmp_path / "log", episodes=16, workers=1)
     with pytest.raises(RlkitError, match="holds limits for process"):
         charts.calibrate(folder, process=charts.Process(variables=2), **settings)
+    with monkeypatch.context() as patch, pytest.raises(RlkitError, match="a Warm that gave other rows"):
+        patch.setattr(Warm, "level", 50)
+        charts.calibrate(folder, process=Warm(variables=2), **settings)
     limits = charts.calibrate(folder, process=Warm(variables=2), **settings)
     log = charts.log(limits, tmp_path / "log", episodes=16, workers=1)
     assert log[0]["rows"].mean() == pytest.approx(100, abs=3)

@@ -1,12 +1,13 @@
 """The command `chart monitor`. Loading this module imports neither NumPy nor torch."""
 
 import json
+import signal
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -60,10 +61,14 @@ def monitor(
         drafts = {
             k: stack.enter_context(atomic_output(path, overwrite=overwrite)) for k, path in files.items()
         }
-        found = chart.monitor(sys.stdin.buffer if live else stream, **given)
+        found = chart.monitor(_standard_input() if live else stream, **given)
         said: set[str] = set()
-        if live or json_lines:
-            _follow(found, state if live else None, said, as_json, json_lines)
+        if live:
+            with suppress(KeyboardInterrupt):  # That is how a feed usually ends.
+                _follow(found, state, said, as_json, json_lines)
+            found.stop()
+        elif json_lines:
+            _follow(found, None, said, as_json, json_lines)
         for kind, draft in drafts.items():
             if kind == "picture":
                 draft.write_bytes(charts.draw_chart(found, "standard input" if live else Path(stream).name))
@@ -71,7 +76,7 @@ def monitor(
                 _write_table(
                     getattr(found, kind), charts.Alarm if kind == "alarms" else charts.Incident, draft
                 )
-        if state:
+        if state and not live:
             found.save_state(state)
     picture = files.get("picture") or (None if live else _draw_into_run(found, Path(run), Path(stream)))
     if found.incomplete_rows:
@@ -83,6 +88,14 @@ def monitor(
         output.json_result(content | ({"score": asdict(found.score)} if found.score else {}))
     elif not json_lines:
         _summarise(found, picture, listed=live)
+
+
+def _standard_input() -> BinaryIO:
+    import polars  # noqa: F401
+
+    # The handler that polars installs makes a waiting read go on after Ctrl-C, so Python's is put back.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return sys.stdin.buffer
 
 
 def _follow(found: "Monitoring", state: str | None, said: set[str], as_json: bool, json_lines: bool) -> None:

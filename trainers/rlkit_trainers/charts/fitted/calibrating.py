@@ -7,7 +7,7 @@ import numpy as np
 
 from rlkit_data.errors import FormatError
 from rlkit_data.system.seeding import derive_key
-from rlkit_trainers.charts.fitted.dependence import Forecast, memory, shuffled_blocks
+from rlkit_trainers.charts.fitted.dependence import Forecast, memory, repeating, shuffled_blocks
 from rlkit_trainers.charts.fitted.drift import Drift
 from rlkit_trainers.charts.policies import Mixture
 from rlkit_trainers.charts.rules import Highest, Rule, Runs
@@ -18,6 +18,7 @@ from rlkit_trainers.charts.statistics.detector import Detector
 
 ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
 _FEWEST_ERRORS = 20
+_STICKY_LAG = 12
 # Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.
 SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0), "t2": (0, 0, 1)}
 
@@ -31,6 +32,7 @@ class Baseline:
         errors: [N, d], in their order of time.
         reference, others: the same in two parts: one to compare rows with, and one to resample.
         lag: the longest at which errors still depend on each other.
+        sticky: whether coarse readings are forecast. The forest sees their errors repeat, though no lag does.
     """
 
     forecast: Forecast
@@ -39,6 +41,7 @@ class Baseline:
     reference: np.ndarray
     others: np.ndarray
     lag: int
+    sticky: bool
 
     @classmethod
     def fit(cls, rows: np.ndarray, followable: np.ndarray, label: str) -> Self:
@@ -57,7 +60,9 @@ class Baseline:
         # The reference set takes the start of each tenth of the rows, so that both parts span the whole time.
         size, place = min(MAX_REFERENCE_ROWS, len(errors) // 2), np.arange(len(errors))
         chosen = np.isin(place, (place * 10 % len(errors)).argsort(kind="stable")[:size])
-        return cls(forecast, drift, errors, _completed(errors[chosen]), errors[~chosen], memory(errors))
+        sticky = bool((repeating(rows) & forecast.weights.any(axis=0)).any())
+        parts = _completed(errors[chosen]), errors[~chosen]
+        return cls(forecast, drift, errors, *parts, memory(errors), sticky)
 
     def is_short(self, arl0: float) -> bool:
         return len(self.others) < ENOUGH_RUNS * arl0
@@ -66,7 +71,9 @@ class Baseline:
         """How many consecutive rows stay together in resampling."""
         if not (self.lag or self.is_short(arl0) or self.forecast.order or self.drift):
             return 1
-        return max(min(5 * max(self.lag, self.forecast.order), len(self.others) // 10), 5)
+        return max(
+            min(5 * max(self.lag, self.forecast.order, _STICKY_LAG * self.sticky), len(self.others) // 10), 5
+        )
 
     def stream(self, detector: Detector, arl0: float, runs: int, seed: int, label: str) -> Stream:
         """Resampled rows for about so many in-control runs."""

@@ -15,6 +15,7 @@ _FALSE_FINDING = 0.005  # How often independent rows are taken for dependent.
 _NEAR = 3  # Lags at which dependence is believed on the evidence of one alone.
 _PENALTY = 5  # What a further lag must add to twice the log-likelihood: between AIC and BIC.
 _BOUND = 1e12  # On a standardised value, so that its square fits a float32.
+_REPEATS = 0.15
 _CALM = 4  # Standard deviations within which a forecast follows the process.
 
 
@@ -134,6 +135,11 @@ def memory(errors: np.ndarray) -> int:
 def lag_one(standard: np.ndarray) -> np.ndarray:
     """[d], each column's autocorrelation."""
     return _autocorrelations(_normalised(standard), 1)[1]
+
+
+def repeating(rows: np.ndarray) -> np.ndarray:
+    """[d] bool, the variables that often have the same value twice running, as coarse readings do."""
+    return (rows[1:] == rows[:-1]).mean(axis=0) > _REPEATS
 
 
 def shuffled_blocks(count: int, block: int, length: int, random: np.random.Generator) -> np.ndarray:

@@ -4,22 +4,24 @@ A variable is followed only if its forecast errors would otherwise wander, and t
 steady: whatever the level follows, the chart cannot see.
 """
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import fft, special
 
 from rlkit_data.system.compiling import compiled
-from rlkit_trainers.charts.fitted.dependence import Forecast
+from rlkit_trainers.charts.fitted.dependence import Forecast, repeating
 
 SPANS = (200, 100, 50, 25)  # Rows over which a level may be averaged.
 _FALSE_TREND, _FALSE_WANDERING = 0.015, 0.002  # How often a test finds these in a steady reference.
-_SUSPECT = 0.1  # How often a level that is followed fast enough is followed faster still.
+_SUSPECT = 0.1  # The same, for a variable that is under suspicion already.
+_VOUCHING = 2000  # Fewer rows cannot tell that a variable is steady while others drift.
 _SLOW = 200  # The shortest period, in rows, that counts as wandering.
 _RETURNS = 30  # How often a variable must come back to its mean within the reference, to be said to have one.
 _RECENT = 0.2  # The newest row's weight in the mean deviation that tells a jump.
 _JUMP = 5  # standard deviations of that mean
-_PATIENCE = 400  # Rows in which the deviation that counts as a jump grows by as much again.
+_PATIENCE = 1000  # Rows in which the deviation that counts as a jump grows by as much again.
 _LEVEL, _SLOPE, _WEIGHT, _DEVIATION, _HELD = range(5)  # The parts of a state.
 
 
@@ -55,7 +57,7 @@ class Drift(NamedTuple):
         if not gains.any():
             return None, np.zeros(standard.shape)
         levels, state = _smoothed(standard, gains)
-        recent = recent_means(np.nan_to_num(standard - levels))
+        recent = _recent_means(np.nan_to_num(standard - levels))
         jumps = np.maximum(_JUMP * recent.std(axis=0), 1.25 * np.abs(recent).max(axis=0))
         scatter = np.where(gains > 0, np.nanstd(standard - levels, axis=0), 1)
         low, high = levels.min(axis=0), levels.max(axis=0)
@@ -118,7 +120,7 @@ def _smoothed(standard: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @compiled(nogil=True)
-def recent_means(deviations: np.ndarray) -> np.ndarray:
+def _recent_means(deviations: np.ndarray) -> np.ndarray:
     """[N, d], the moving averages of deviations [N, d] that tell a jump."""
     recent = np.zeros((len(deviations) + 1, deviations.shape[1]))
     for row in range(len(deviations)):
@@ -131,11 +133,25 @@ def _slow_waves(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[waves, d], the power of forecast errors in their mean and each slow cosine, which by chance alone is
     chi-squared; and [d], about how often each variable comes back to its mean.
     """
-    forecast = Forecast.fit(deviations)
-    errors = forecast.errors(deviations / forecast.scale)
-    errors = np.nan_to_num(errors[~np.isnan(errors).all(axis=1)])
-    waves = fft.dct(errors, axis=0, norm="ortho")[: max(3, 2 * len(errors) // _SLOW + 1)]
-    return waves**2 / np.maximum(errors.var(axis=0), 1e-12), len(errors) * (1 - forecast.weights.sum(axis=0))
+    # A forecast that had seen a trend would learn to follow it, and so hide it from this test.
+    calm = _detrended(deviations)
+    forecast = replace(Forecast.fit(calm), reach=np.full(calm.shape[1], np.inf))
+    errors = forecast.errors(deviations)
+    usable = ~np.isnan(errors).all(axis=1)
+    variances = np.maximum(np.nan_to_num(forecast.errors(calm)[usable]).var(axis=0), 1e-20)
+    waves = fft.dct(np.nan_to_num(errors[usable]), axis=0, norm="ortho")[
+        : max(3, 2 * usable.sum() // _SLOW + 1)
+    ]
+    return waves**2 / variances, usable.sum() * (1 - forecast.weights.sum(axis=0))
+
+
+def _detrended(values: np.ndarray) -> np.ndarray:
+    """Each column less its parabola."""
+    basis = np.vander(np.linspace(-1, 1, len(values)), 3)
+    known = (~np.isnan(values)).astype(float)
+    products = np.einsum("td,ti,tj->dij", known, basis, basis, optimize=True)
+    weights = np.linalg.pinv(products) @ (np.nan_to_num(values).T @ basis)[..., None]
+    return values - basis @ weights[..., 0].T
 
 
 def _chance(power: np.ndarray, axis: int | None = 0) -> np.ndarray:
@@ -147,9 +163,14 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
     power, returns = _slow_waves(standard)
     tests = [(power[1:2], _FALSE_TREND), (power[1:5], _FALSE_WANDERING), (power[1:], _FALSE_WANDERING)]
     found = np.any([returns < _RETURNS, *(_chance(band) < level / len(returns) for band, level in tests)], 0)
-    # Drifts that are too faint to tell one by one can add up. Then any variable may have one.
-    together = not found.all() and any(_chance(band[:, ~found], None) < level for band, level in tests[:2])
-    return found | together
+    # Drifts that are too faint to tell one by one can add up; and where one variable drifts, others may well.
+    suspect = np.full(
+        len(found), not found.all() and any(_chance(b[:, ~found], None) < p for b, p in tests[:2])
+    )
+    if found.any():
+        suspect |= (_chance(power[1:2]) < _SUSPECT) | (len(standard) < _VOUCHING)
+    # A moving level undoes the ties of coarse readings, which costs more than a faint drift does.
+    return found | (suspect & ~repeating(standard))
 
 
 def _unsteady(deviations: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Testing a chart's promise of an ARL0, and the reasons to doubt it."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from scipy import fft, special
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.wording import counted
 from rlkit_trainers.charts.fitted.calibrating import ENOUGH_RUNS, Baseline, Calibrated
-from rlkit_trainers.charts.fitted.drift import recent_means
 from rlkit_trainers.charts.fitted.parameters import ChartParameters
 from rlkit_trainers.charts.fitted.reference import Reference
 from rlkit_trainers.charts.fitted.watching.monitor import CHUNK, Monitor
@@ -23,7 +23,8 @@ _LATER_RUNS = 100  # The later rows are a third of all, or room for so many runs
 _TOO_MANY, _TOO_FEW = 0.02, 0.002  # How often chance alone gives counts of alarms that are held against it.
 _BLOCK, _WAVES = 50, 6  # Rows whose spread is taken together; and the slow waves that are looked for in it.
 _SPREAD_CHANCE = 0.005
-_JUMP = 8  # Robust standard deviations of a followed variable's recent mean.
+_LONG_LAG, _MANY_RUNS = 40, 40
+_STEP_ROWS, _STEP = 20, 6  # Rows whose median is a level; and its standard deviations that make a step.
 
 
 def split_in_time(rows: np.ndarray, arl0: float) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +87,8 @@ def doubts(
         for reason in (
             *_broken(promise, arl0),
             *_changing_spread(reference, baseline),
-            *_jumps(reference, baseline),
+            *_steps(reference, baseline),
+            *_long_memory(baseline, arl0),
             *_coarse(calibrated, arl0),
         )
     ]
@@ -100,8 +102,8 @@ def doubts(
     ]
 
 
-def _rows_needed(arl0: float) -> int:
-    calibrating = math.ceil(ENOUGH_RUNS * arl0)
+def _rows_needed(arl0: float, runs: int = ENOUGH_RUNS) -> int:
+    calibrating = math.ceil(runs * arl0)
     return calibrating + min(calibrating, MAX_REFERENCE_ROWS)
 
 
@@ -150,18 +152,33 @@ def _slow_change(series: np.ndarray, waves: int) -> tuple[np.ndarray, np.ndarray
     return chances, np.sqrt(8 * slow.sum(axis=0) / np.maximum(power[0], 1e-12))
 
 
-def _jumps(reference: Reference, baseline: Baseline) -> Iterator[str]:
-    if not baseline.drift:
+def _steps(reference: Reference, baseline: Baseline) -> Iterator[str]:
+    """Rare moves of a variable's median that are far larger than its usual ones, and than its noise."""
+    standard = baseline.forecast.standardise(reference.rows)[:, reference.numeric]
+    count = len(standard) // _STEP_ROWS
+    blocks = standard[: count * _STEP_ROWS].reshape(count, _STEP_ROWS, standard.shape[1])
+    if count < 20 or not blocks.size:
         return
-    followed = np.flatnonzero(baseline.drift.gains)
-    errors = baseline.errors[:, followed]
-    recent = np.abs(recent_means(np.nan_to_num(errors - np.nanmean(errors, axis=0)).astype(float)))
-    sizes = recent.max(axis=0) / np.maximum(np.quantile(recent, 0.68, axis=0), 1e-12)
-    if sizes.max() > _JUMP:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of blocks without a value.
+        medians, noise = np.nanmedian(blocks, axis=1), np.nanstd(np.diff(standard, axis=0), axis=0) / 3
+        moves = np.abs(medians[2:] - medians[:-2])
+        usual = np.fmax(np.nanquantile(moves, 0.9, axis=0) / 1.645, np.fmax(noise, 1e-12))
+        sizes = np.nan_to_num(np.nanmax(moves, axis=0) / usual)
+    if sizes.max() > _STEP:
+        name = np.array(reference.variables.owners, object)[reference.numeric][sizes.argmax()]
         yield (
-            f"the level of {reference.variables.owners[followed[sizes.argmax()]]!r} moves in sudden steps, "
-            "each of which raises many alarms. Mark them with --labels if they are faults, fit a chart for "
-            "each set point, or --ignore that variable."
+            f"the level of {name!r} moves in sudden steps, each of which raises many alarms. Mark them with "
+            "--labels if they are faults, fit a chart for each set point, or --ignore that variable."
+        )
+
+
+def _long_memory(baseline: Baseline, arl0: float) -> Iterator[str]:
+    """Blocks that long make no new runs, so the limits rest on the few alarms that the rows hold."""
+    if baseline.lag >= _LONG_LAG and len(baseline.others) < _MANY_RUNS * arl0:
+        yield (
+            f"it has a cycle or a memory that the forecast does not remove, as errors {baseline.lag} rows "
+            f"apart still depend on each other. Give at least {_rows_needed(arl0, _MANY_RUNS):,} rows, or "
+            "subtract the cycle first."
         )
 
 

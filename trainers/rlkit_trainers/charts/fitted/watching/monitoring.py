@@ -33,14 +33,14 @@ class Monitoring:
             restore_state(Path(state).expanduser(), self._monitor, self._grouping)
         self.first_row = self._monitor.seen
         self._alarms: list[Alarm] = []
-        self._statistics = [np.zeros((0, len(chart.control_limits)), np.float32)]
-        self._faulty, self._trace = [np.zeros(0, bool)], Trace(len(chart.variables.owners))
+        self._statistics, self._faulty = bytearray(), bytearray()  # A feed adds a row at a time, for months.
+        self._trace = Trace(len(chart.variables.owners))
         self._failure: BaseException | None = None
         self._missing = 0
         parts, self._notes = chart.variables.read(source, labels.name if labels else None)
         self._steps = self._watch(parts)
         if source.num_rows is not None:
-            self._advance(lambda: bool(self._statistics[1:]))  # So that unsuitable rows are refused at once.
+            self._advance(lambda: bool(self._statistics))  # So that unsuitable rows are refused at once.
 
     @property
     def notes(self) -> list[str]:
@@ -86,7 +86,7 @@ class Monitoring:
     def faulty(self) -> np.ndarray | None:
         """[N] bool, the rows that are labelled as faults, if there are labels."""
         self._advance()
-        return np.concatenate(self._faulty) if self._labels else None
+        return np.frombuffer(bytes(self._faulty), bool) if self._labels else None
 
     @property
     def score(self) -> Score | None:
@@ -99,7 +99,9 @@ class Monitoring:
     def statistics(self) -> dict[str, np.ndarray]:
         """[N] for each statistic that can alarm; NaN where it has too few rows since the last start."""
         self._advance()
-        return dict(zip(self.chart.control_limits, np.concatenate(self._statistics).T, strict=True))
+        names = list(self.chart.control_limits)
+        found = np.frombuffer(self._statistics.copy(), np.float32).reshape(-1, len(names))
+        return dict(zip(names, found.T, strict=True))
 
     @property
     def incomplete_rows(self) -> int:
@@ -133,6 +135,10 @@ class Monitoring:
             if caught_up and state is not None:
                 save_state(Path(state).expanduser(), self._monitor, grouping)
 
+    def stop(self) -> None:
+        """Take the rows so far for all that there are, as after Ctrl-C while following a feed."""
+        self._steps, self._failure = iter(()), None
+
     def save_state(self, path: Location) -> None:
         """Write the state after the last row, for `Chart.monitor` to go on from."""
         self._advance()
@@ -143,12 +149,12 @@ class Monitoring:
         for rows, times, labels, incomplete in parts:
             self._missing += incomplete
             if self._labels and labels is not None:
-                self._faulty.append(self._labels.faulty(labels))
+                self._faulty += self._labels.faulty(labels).tobytes()
             for first in range(0, len(rows), CHUNK):
                 chunk, row = slice(first, first + CHUNK), self._monitor.seen
                 stamps = None if times is None else times[chunk]
                 watched = self._monitor.feed(rows[chunk], stamps)
-                self._statistics.append(watched.statistics)
+                self._statistics += watched.statistics.tobytes()
                 self._trace.add(row, stamps, watched.standard, watched.levels)
                 self._alarms += watched.alarms
                 for alarm in watched.alarms:

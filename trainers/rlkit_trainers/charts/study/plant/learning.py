@@ -126,7 +126,7 @@ def _learn(
     entrants = {POLICY: Entrant(limits, policy, design, policy)} | fixed_charts(
         design, statistics, limits, arl0
     )
-    fresh = baseline.stream(detector, arl0, max(runs // 2, 10), seed + 1, "check in control")
+    fresh = baseline.stream(detector, arl0, max(runs // 2, 50), seed + 1, "check in control")
     results = Contest(detector, entrants, stream, arl0).results(
         fresh, plant_with(recordings[1::2] or recordings), max(runs // 3, 10), seed
     )
