@@ -6,7 +6,8 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from rlkit_converters.showdown import BattleIterator, BattleRecord, choose_codec
+from rlkit_converters.showdown import BattleIterator, BattleRecord, Decision, choose_codec
+from rlkit_converters.showdown.parsing.choice_strings import format_choice, parse_choice
 
 Log = dict[str, Any]
 
@@ -186,6 +187,21 @@ def last_options(battle: BattleRecord) -> set[str]:
     codec = choose_codec(battle)
     *_, decision = BattleIterator(battle, "p1")
     return {codec.decode(action) for action in codec.mask(decision.request).nonzero()[0]}
+
+
+def named_choices(battle: BattleRecord, side: str) -> list[str | None]:
+    return [named(decision) for decision in BattleIterator(battle, side)]
+
+
+def named(decision: Decision) -> str | None:
+    """Its choice with the ids of the moves, whose numbers a replay draws by lot."""
+    if decision.choice is None or decision.kind != "move":
+        return decision.choice
+    parts = zip(parse_choice(decision.choice), decision.request["active"], strict=True)
+    return format_choice(
+        part._replace(number=0, name=active["moves"][part.number - 1]["id"]) if part.verb == "move" else part
+        for part, active in parts
+    )
 
 
 def choices(battle: BattleRecord, side: str) -> Iterable[str | None]:

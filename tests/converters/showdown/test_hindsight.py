@@ -1,16 +1,17 @@
 """A replay as its player knew it: all of their own team from the first turn, and the foe's as it was seen."""
 
 import json
+from collections import Counter
 from itertools import permutations
 
 import numpy as np
 import pytest
 
 from benchmarks.battles.replays import as_replay, foe_columns, named_features
-from rlkit_converters.showdown import BattleIterator, BattleRecord, choose_codec, to_episode
+from rlkit_converters.showdown import SINGLES, BattleIterator, BattleRecord, choose_codec, to_episode
 from rlkit_converters.showdown.dex import load_dex
 from tests.converters.showdown import logs
-from tests.converters.showdown.logs import choices
+from tests.converters.showdown.logs import named, named_choices
 
 LEADS = "|start\n|switch|p1a: Mew|Mew|100/100\n|switch|p2a: Eevee|Eevee|100/100\n|turn|1"
 
@@ -33,9 +34,6 @@ def test_the_own_team_is_there_from_the_first_turn_and_the_rest_is_marked_unknow
     episode = to_episode(as_replay(logs.singles()), "p1", full)
     seen, dex = dict(zip(full.feature_names, episode["states"][0], strict=True)), load_dex()
     expected = {
-        "own.1.move.1.move_id": dex.move("voltswitch").number,
-        "own.1.move.1.pp": 32,
-        "own.1.move.2.move_id": -1,
         "own.1.item_id": -1,
         "own.2.species_id": dex.species("garchomp").number,
         "own.2.revealed": 0,
@@ -49,6 +47,8 @@ def test_the_own_team_is_there_from_the_first_turn_and_the_rest_is_marked_unknow
         "foe.2.species_id": -1,
     }
     assert {name: seen[name] for name in expected} == expected
+    moves = sorted((seen[f"own.1.move.{n}.move_id"], seen[f"own.1.move.{n}.pp"]) for n in range(1, 5))
+    assert moves == [(-1, -1)] * 3 + [(dex.move("voltswitch").number, 32)]
     assert not episode["mask_exact"][0]
 
 
@@ -66,20 +66,31 @@ def test_the_order_of_slots_says_nothing_of_what_comes_first(full):
         turns += [f"|switch|p1a: {name}|{name}|100/100" for name in bench]
         battle = replay("\n".join(f"{event}\n|upkeep\n|turn|{n}" for n, event in enumerate(turns, start=2)))
         firsts.append(to_episode(battle, "p1", full)["states"][0])
-        assert choices(battle, "p1")[0] == f"move {sorted(moves).index(moves[0]) + 1}"
+        assert named_choices(battle, "p1")[0] == f"move {moves[0].lower()}"
     assert all((state == firsts[0]).all() for state in firsts)
     assert [mon.name for mon in at_the_start(battle).own.party[:4]] == ["Mew", "Abra", "Onix", "Zubat"]
+
+
+def test_a_move_that_will_be_used_is_as_likely_in_one_slot_as_in_another(full):
+    attacks = [move for move in load_dex().all_moves.values() if move.power and not move.traits][:200]
+    slots = Counter()
+    for move in attacks:
+        episode = to_episode(replay(f"|move|p1a: Mew|{move.name}|p2a: Eevee"), "p1", full)
+        (names,) = named_features(episode, SINGLES)
+        assert episode["states"][0, full.feature_names.index(names[0])] == move.number
+        slots[names[0]] += 1
+    assert len(slots) == 4 and max(slots.values()) < 0.35 * len(attacks)
 
 
 def test_picks_are_in_the_order_of_team_preview_and_one_that_never_shows_is_unknown():
     battle = as_replay(logs.vgc())
     expected = [
         "team 4, 1, 2, 5",
-        "move 1 +1, move 1 +2",
+        "move tackle +1, move tackle +2",
         "pass, switch 4",
-        "switch 3, move 1 -1 terastallize",
+        "switch 3, move tackle -1 terastallize",
     ]
-    assert choices(battle, "p1") == expected
+    assert named_choices(battle, "p1") == expected
     iterator = BattleIterator(battle, "p2")
     assert [decision.choice for decision in iterator][:2] == [None, None]
     assert iterator.state.own.party[3] is None
@@ -180,9 +191,14 @@ def test_borrowed_moves_are_not_its_own_but_a_copy_knows_them():
         |upkeep
     """
     iterator = BattleIterator(replay(events))
-    known = [(move_ids(iterator.state.own.party[0]), decision.choice) for decision in iterator]
+    known = [(move_ids(iterator.state.own.party[0]), named(decision)) for decision in iterator]
     own, copied = ["metronome", "transform"], ["bite", "tackle"]
-    assert known == [(own, "move 1"), (own, "move 2"), (copied, "move 2"), (copied, "move 1")]
+    assert known == [
+        (own, "move metronome"),
+        (own, "move transform"),
+        (copied, "move tackle"),
+        (copied, "move bite"),
+    ]
 
 
 def test_a_disguise_that_faints_shows_when_its_model_comes_back():
@@ -198,7 +214,7 @@ def test_a_disguise_that_faints_shows_when_its_model_comes_back():
     """
     battle = replay(events, previewed + LEADS)
     decisions = list(BattleIterator(battle, "p1"))
-    assert [d.choice for d in decisions] == ["team 2, 1, 3", "move 1", "switch 3", "switch 2"]
+    assert list(map(named, decisions)) == ["team 2, 1, 3", "move memento", "switch 3", "switch 2"]
     assert not any("amended" in d.request for d in decisions)
     assert [move_ids(mon) for mon in at_the_start(battle).own.roster] == [[], ["memento"], []]
     foe = BattleIterator(battle, "p2")
@@ -209,11 +225,20 @@ def test_an_inputlog_gives_the_choices_that_the_events_hide():
     log = logs.singles()
     battle = logs.record({"log": "\n".join(log["log"]), "inputlog": "\n".join(log["inputLog"])})
     assert move_ids(at_the_start(battle, "p2").own.party[0]) == ["dragondance", "waterfall"]
-    assert choices(battle, "p2") == ["move 1", "move 2", "switch 2", "move 1"]
+    assert named_choices(battle, "p2") == [
+        "move dragondance",
+        "move waterfall",
+        "switch 2",
+        "move extremespeed",
+    ]
 
     log = logs.vgc()
     battle = logs.record({"log": log["log"], "inputlog": log["inputLog"]})
-    assert choices(battle, "p2")[:3] == ["team 1, 2, 3, 4", "move 1 +2, move 1", "switch 3, pass"]
+    assert named_choices(battle, "p2")[:3] == [
+        "team 1, 2, 3, 4",
+        "move tackle +2, move earthquake",
+        "switch 3, pass",
+    ]
 
 
 def test_an_inputlog_with_teams_is_as_good_as_a_server_log():

@@ -173,7 +173,7 @@ def test_illusion_fools_the_foe_until_it_breaks_and_never_its_owner():
     assert [foe.state.foe.active[0].name for _ in foe] == ["Blissey", "Blissey", "Zoroark"]
     known = {mon.name: (mon.hp, [slot.move.id for slot in mon.moves]) for mon in foe.state.foe.roster}
     assert known == {"Blissey": (100, []), "Zoroark": (75, ["darkpulse"])}
-    assert choices(BattleRecord.from_lines(log), "p1")[0] == "move 1"
+    assert logs.named_choices(BattleRecord.from_lines(log), "p1")[0] == "move darkpulse"
     assert next(iter(BattleIterator(BattleRecord.from_lines(log), "p1", hindsight=False))).choice is None
 
 

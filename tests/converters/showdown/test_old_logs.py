@@ -135,12 +135,15 @@ def test_the_rules_of_other_years_and_formats_allow_what_was_chosen(text):
 @pytest.mark.parametrize(
     ("events", "choice"),
     [
-        (ROOSTS.removesuffix("|turn|10\n"), "move 1"),
+        (ROOSTS.removesuffix("|turn|10\n"), "move roost"),
         (f"{RECHARGE}|turn|2\n{BENCHED}", "switch 2"),
-        (f"{RECHARGE}|turn|2\n|move|p1a: Mew|Surf|p2a: Eevee", "move 2"),
+        (f"{RECHARGE}|turn|2\n|move|p1a: Mew|Surf|p2a: Eevee", "move surf"),
         (f"|-start|p1a: Mew|move: Ingrain\n|turn|2\n{BENCHED}", "switch 2"),
-        ("|-zpower|p1a: Mew\n|move|p1a: Mew|Z-Splash|p1a: Mew\n|turn|2\n" * 2, "move 1 zmove"),
-        ("|-terastallize|p1a: Mew|Ice\n|move|p1a: Mew|Surf|p2a: Eevee\n|turn|2\n" * 2, "move 1 terastallize"),
+        ("|-zpower|p1a: Mew\n|move|p1a: Mew|Z-Splash|p1a: Mew\n|turn|2\n" * 2, "move splash zmove"),
+        (
+            "|-terastallize|p1a: Mew|Ice\n|move|p1a: Mew|Surf|p2a: Eevee\n|turn|2\n" * 2,
+            "move surf terastallize",
+        ),
         (
             f"|faint|p1a: Mew\n|upkeep\n{BENCHED}\n|turn|2\n|switch|p1a: Mew|Mew|100/100\n|-damage|p1a: Mew|9/100",
             "switch 2",
@@ -149,4 +152,4 @@ def test_the_rules_of_other_years_and_formats_allow_what_was_chosen(text):
 )
 def test_a_choice_against_the_known_rules_is_kept_and_its_request_amended(events, choice):
     last = legal_decisions(record(f"|gen|9\n{LEADS}{events}"))[-1]
-    assert (last.choice, last.request["amended"], last.exact) == (choice, True, False)
+    assert (logs.named(last), last.request["amended"], last.exact) == (choice, True, False)

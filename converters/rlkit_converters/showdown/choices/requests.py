@@ -11,7 +11,7 @@ from rlkit_converters.showdown.choices import rules
 from rlkit_converters.showdown.dex import STATS, UNKNOWN
 from rlkit_converters.showdown.parsing.choice_strings import SWITCH, TEAM_PREVIEW
 from rlkit_converters.showdown.parsing.timeline import DecisionPoint
-from rlkit_converters.showdown.state.battle import MOVE_SLOTS, Pokemon
+from rlkit_converters.showdown.state.battle import IN_ORDER, MOVE_SLOTS, Pokemon
 from rlkit_converters.showdown.state.tracker import Tracker
 from rlkit_data.errors import FormatError
 
@@ -151,6 +151,9 @@ class _Builder:
             excluded = bool(mon.stay.volatiles.get("encore") or (held and mon.stay.first_move))
             unseen = {"move": UNKNOWN, "id": UNKNOWN, "target": UNKNOWN, "disabled": excluded}
             moves += [dict(unseen) for _ in range(MOVE_SLOTS - len(moves))]
+        if mon.move_places != IN_ORDER:
+            placed = dict(zip(mon.move_places, moves, strict=False))
+            moves[:MOVE_SLOTS] = [placed[place] for place in sorted(placed)]
         # Generation 1 shows a sleeping, frozen or wrapped Pokemon one button or all, by simulator version.
         self.exact &= state.header.generation > 1 and not state.header.champions
         self.exact &= mon.moves_complete and mon.item is not None

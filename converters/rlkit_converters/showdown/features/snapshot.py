@@ -96,7 +96,7 @@ _pack_pokemon = Struct(f"{len(POKEMON_COLUMNS)}f").pack
 _NO_POKEMON, _EMPTY_SLOT = _filled(POKEMON_COLUMNS, -1).tobytes(), _filled(SLOT_COLUMNS, -1)
 _POKEMON, _SLOT, _BATTLE = map(_places, (POKEMON_COLUMNS, SLOT_COLUMNS, BATTLE_COLUMNS))
 _ZERO_SLOT, _ZERO_SIDE, _ZERO_BATTLE = map(_filled, (SLOT_COLUMNS, SIDE_COLUMNS, BATTLE_COLUMNS))
-_NO_MOVES, _MOVE_PLACES = [-1] * (2 * MOVE_SLOTS), range(0, 2 * MOVE_SLOTS, 2)
+_NO_MOVES = [-1] * (2 * MOVE_SLOTS)
 _TURNS_IN, _LAST_MOVE, _FIRST_MOVE = _SLOT["turns_in"], _SLOT["last_move.1"], _SLOT["first_move.1"]
 _SIZES = (2 * PARTY_SIZE * len(POKEMON_COLUMNS), 2 * SLOTS * len(SLOT_COLUMNS), 2 * len(SIDE_COLUMNS))
 _STARTS = tuple(accumulate((*_SIZES, len(BATTLE_COLUMNS)), initial=0))
@@ -174,8 +174,8 @@ def _pokemon_row(state: BattleState, mon: Pokemon, active: bool, picked: bool) -
     dex, species, item, ability, status = state.dex, mon.species, mon.item, mon.ability, mon.status
     stats = mon.stats_by_forme.get(species.id) or state.stats(mon, species)
     moves = _NO_MOVES.copy()
-    for at, slot in zip(_MOVE_PLACES, mon.moves, strict=False):
-        moves[at], moves[at + 1] = slot.move.number, slot.pp
+    for place, slot in zip(mon.move_places, mon.moves, strict=False):
+        moves[2 * place], moves[2 * place + 1] = slot.move.number, slot.pp
     return _pack_pokemon(
         species.number,
         -1 if item is None else dex.item_numbers.get(item, 0),
@@ -213,7 +213,7 @@ def _slot_row(mon: Pokemon) -> "array[float]":
             row[_EFFECT[id]] = 1
     row[_TURNS_IN], row[_TURNS_IN + 1], row[_TURNS_IN + 2] = stay.turns, bool(stay.locked), stay.protects
     if stay.last_move or stay.first_move:
-        for index, slot in enumerate(mon.moves[:MOVE_SLOTS]):
+        for index, slot in zip(mon.move_places, mon.moves, strict=False):
             if slot.move.id == stay.last_move:
                 row[_LAST_MOVE + index] = 1
             if slot.move.id == stay.first_move:

@@ -92,6 +92,9 @@ def _attach_choices(timeline: Timeline, side: str, choices: Sequence[str]) -> No
         point.logged = choice
         if choice == "move fight":  # Generation 1's only button for a sleeping, frozen or wrapped Pokemon.
             point.locks[0] = "fight"
+        elif "move struggle" in choice:
+            slots = enumerate(choice.split(","))
+            point.locks |= {slot: "struggle" for slot, part in slots if "move struggle" in part}
 
 
 def _arrivals(point: DecisionPoint, choice: str) -> dict[int, int]:

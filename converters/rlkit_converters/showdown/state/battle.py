@@ -11,6 +11,7 @@ from rlkit_converters.showdown.parsing.teams import PokemonSet, compute_stats
 
 MOVE_SLOTS = 4
 PARTY_SIZE = 6
+IN_ORDER = tuple(range(MOVE_SLOTS))
 
 
 @dataclass(slots=True)
@@ -62,6 +63,7 @@ class Pokemon:
     tera_type: str | None = None
     terastallized: bool = False
     moves: list[MoveSlot] = field(default_factory=list)  # Without a set, in the order first seen.
+    move_places: tuple[int, ...] = IN_ORDER  # The slot, from 0, of each of its first four moves.
     moves_complete: bool = False
     pp_doubt: int = 0  # PP that may have gone without the log saying from which move.
     ate_berry: bool = False

@@ -1,7 +1,7 @@
 """A player's own team, pieced together from all of a replay. They knew it from the first turn.
 
-Nothing here may tell when something was revealed: moves are in the order of their ids, and Pokemon that
-no team preview lists in that of their species.
+No order here may tell when something was revealed. Moves get their slots by lot, and Pokemon that no team
+preview lists are sorted by species.
 """
 
 from collections.abc import Collection, Sequence

@@ -12,6 +12,7 @@ _CHOSEN_SOURCES = frozenset({"lockedmove", "pursuit", "round", "firepledge", "gr
 # A `|cant|` for one of these abilities names its holder, not the Pokemon that it stopped.
 BLOCKERS = frozenset({"armortail", "dazzling", "queenlymajesty", "damp"})
 _ROLLING = frozenset({"rollout", "iceball"})
+_HOLDING = frozenset({"rampage", "charge", "recharge"})
 _WHOLE_FIELD = frozenset({"all", "allAdjacent", "allAdjacentFoes"})
 _OWN_SIDE = frozenset(
     {"self", "allySide", "allyTeam", "allies", "adjacentAlly", "adjacentAllyOrSelf", "foeSide"}
@@ -54,6 +55,11 @@ def reveal(mon: Pokemon, move: Move) -> MoveSlot | None:
         slot = MoveSlot(move, move.max_pp, move.max_pp)
         mon.moves.append(slot)
     return slot
+
+
+def may_hold(move: Move) -> bool:
+    """Whether using it may leave the next turn without a choice."""
+    return move.id in _ROLLING or move.id in ("uproar", "bide") or not _HOLDING.isdisjoint(move.traits)
 
 
 def on_hit(state: BattleState, target: Pokemon) -> None:

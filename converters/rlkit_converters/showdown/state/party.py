@@ -1,14 +1,26 @@
 """Who is in a party and where: team preview, switches, and seeing through Illusion."""
 
+import zlib
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rlkit_converters.showdown.dex import Dex, Move
 from rlkit_converters.showdown.parsing.protocol import Details
 from rlkit_converters.showdown.parsing.teams import MAX_TEAM_SIZE, PokemonSet, Team, compute_hp
-from rlkit_converters.showdown.state.battle import MOVE_SLOTS, PARTY_SIZE, MoveSlot, Pokemon, Side, Stay
+from rlkit_converters.showdown.state.battle import (
+    IN_ORDER,
+    MOVE_SLOTS,
+    PARTY_SIZE,
+    MoveSlot,
+    Pokemon,
+    Side,
+    Stay,
+)
+from rlkit_converters.showdown.state.moves import may_hold
 
+_PLACINGS = list(permutations(IN_ORDER))
 _CROWNED_MOVES = {("zacian", "rustedsword"): "behemothblade", ("zamazenta", "rustedshield"): "behemothbash"}
 # What a disguise can leave on its model, besides moves.
 _TRACES = (
@@ -69,12 +81,22 @@ def learn_set(dex: Dex, mon: Pokemon, known: PokemonSet) -> None:
     mon.ability = mon.lasting_ability = known.ability
     mon.stats_by_forme = {}
     mon.moves, mon.moves_complete = starting_moves(dex, known), True
+    mon.move_places = IN_ORDER
 
 
 def learn_moves(mon: Pokemon, moves: Iterable[Move]) -> None:
-    """Some or all of its moves, whose true order is not known."""
+    """Some or all of its moves, whose true slots are not known.
+
+    Hindsight knows only those that will be used. If they came first, a slot's number would say so, and so
+    their slots are drawn by lot. The lot follows from which they are, and not from when they show.
+    """
     mon.moves = [MoveSlot(move, move.max_pp, move.max_pp) for move in sorted(moves, key=attrgetter("id"))]
     mon.moves_complete = len(mon.moves) >= MOVE_SLOTS
+    lot = zlib.crc32(" ".join([mon.lasting_species.id, *(slot.move.id for slot in mon.moves)]).encode())
+    # A move that holds its user goes on as "move 1", so then that slot must not be empty.
+    holds = any(may_hold(slot.move) for slot in mon.moves)
+    draws = [places for places in _PLACINGS if 0 in places[: len(mon.moves)]] if holds else _PLACINGS
+    mon.move_places = draws[lot % len(draws)]
 
 
 def starting_moves(dex: Dex, known: PokemonSet) -> list[MoveSlot]:

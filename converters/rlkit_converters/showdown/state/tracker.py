@@ -239,8 +239,9 @@ class Tracker:
             # Hindsight stays on the viewer's side, so a foe's copy has what the battle has shown.
             moves, complete, ability = [slot for slot in moves if slot.pp < slot.max_pp], False, None
         elif copied and not complete:
+            places = mon.move_places  # They are those of its own moves, to which it will go back.
             party.learn_moves(mon, {*copied, *(slot.move for slot in moves)})
-            moves, complete = mon.moves, mon.moves_complete
+            moves, complete, mon.move_places = mon.moves, mon.moves_complete, places
         limit = COPIED_PP if self.state.header.generation >= 5 else 64
         mon.moves = [MoveSlot(s.move, min(COPIED_PP, s.max_pp), min(limit, s.max_pp)) for s in moves]
         mon.moves_complete = complete
