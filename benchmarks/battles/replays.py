@@ -36,6 +36,11 @@ RATES = {
 }
 
 
+def replays_in(folder: Path) -> Iterator[list[str]]:
+    """The lines of each log."""
+    return (member.contents()["lines"] for path in sorted(folder.iterdir()) for member in unpack(path))
+
+
 def as_replay(log: dict[str, Any]) -> BattleRecord:
     return BattleRecord.from_lines(log["log"])
 
@@ -81,17 +86,16 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     for folder in parser.parse_args().folders:
         counts: Counter[str] = Counter()
-        for member in (member for path in sorted(folder.iterdir()) for member in unpack(path)):
+        for lines in replays_in(folder):
             counts["battles"] += 1
             try:
-                counts.update(score(BattleRecord.from_lines(member.contents()["lines"])))
+                counts.update(score(BattleRecord.from_lines(lines)))
             except FormatError:
                 counts["rejected"] += 1
         print(folder)
         for label, (hits, total) in RATES.items():
-            print(
-                f"  {label:<48}{counts[hits] / max(counts[total], 1):8.2%}  ({counts[hits]:,} of {counts[total]:,})"
-            )
+            rate = counts[hits] / max(counts[total], 1)
+            print(f"  {label:<48}{rate:8.2%}  ({counts[hits]:,} of {counts[total]:,})")
 
 
 if __name__ == "__main__":

@@ -17,15 +17,9 @@ from pathlib import Path
 
 from poke_env.battle import Battle, DoubleBattle
 
-from rlkit_converters.showdown import (
-    BattleIterator,
-    BattleRecord,
-    Embedder,
-    choices,
-    protocol,
-    teams,
-    to_episode,
-)
+from rlkit_converters.showdown import BattleIterator, BattleRecord, Embedder
+from rlkit_converters.showdown.episodes import to_episodes
+from rlkit_converters.showdown.parsing import choice_strings, protocol, teams
 from rlkit_converters.showdown.parsing.protocol import SIDES
 
 FULL = Embedder("full")
@@ -64,9 +58,11 @@ def parse_with_requests(text: str) -> None:
 
 
 def make_episodes(text: str) -> None:
-    record = BattleRecord.from_text(text)
-    for side in SIDES:
-        to_episode(record, side, FULL)
+    to_episodes(BattleRecord.from_text(text), SIDES, FULL)
+
+
+def make_episodes_of_replay(text: str) -> None:
+    to_episodes(BattleRecord.from_lines(json.loads(text)["log"]), SIDES, FULL)
 
 
 CONTESTANTS: dict[str, Callable[[str], None]] = {
@@ -74,6 +70,7 @@ CONTESTANTS: dict[str, Callable[[str], None]] = {
     "ours, parsing": parse,
     "ours, with requests": parse_with_requests,
     "ours, with full features and masks": make_episodes,
+    "the same, from its events alone": make_episodes_of_replay,
 }
 
 
@@ -86,7 +83,7 @@ def suits_poke_env(text: str) -> bool:
 
 
 def rate(work: Callable[[str], None], texts: list[str]) -> float:
-    for module in (choices, protocol, teams):  # No pass may profit from having seen these very lines.
+    for module in (choice_strings, protocol, teams):  # No pass may profit from having seen these very lines.
         for member in vars(module).values():
             if hasattr(member, "cache_clear"):
                 member.cache_clear()

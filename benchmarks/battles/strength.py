@@ -1,37 +1,36 @@
-"""Convert, train with the defaults, and play a random legal player in the simulator, which needs node.
+"""Collect, train with the defaults, and play poke-env's players on a private server, which needs node.
 
-    NODE_PATH=... python -m benchmarks.battles.strength FOLDER...
-
-Each folder holds server logs of one format.
+NODE_PATH=... python -m benchmarks.battles.strength [--format gen9randomdoublesbattle]
 """
 
 import argparse
 import json
 import tempfile
-from pathlib import Path
+import time
 
-from examples.play_battles import play
-from rlkit_data import convert, load_dataset
-from rlkit_trainers import evaluate, fit
+from rlkit_trainers import collect, evaluate, fit
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--battles", type=int, default=200)
+    parser.add_argument("--format", default="gen9randombattle")
+    parser.add_argument("--episodes", type=int, default=8000, help="to collect, two from each battle")
+    parser.add_argument("--battles", type=int, default=400, help="to judge by")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--clone", action="store_true", help="also train and judge a policy that only clones")
     args = parser.parse_args()
-    for folder in args.folders:
-        with tempfile.TemporaryDirectory() as scratch:
-            data, run = f"{scratch}/data", f"{scratch}/run"
-            convert(folder, data, workers=1)
-            dataset = load_dataset(data)
-            fit("battle", dataset, run, seed=args.seed)
-            report = evaluate(run, dataset=dataset)
-            played = play(run, dataset[0].metadata["format"], args.battles, args.seed)
-            print(
-                json.dumps({"folder": str(folder), **played, **{k: report[k] for k in ("actions", "wins")}})
-            )
+    where = {"env": "showdown", "format": args.format, "seed": args.seed}
+    with tempfile.TemporaryDirectory() as scratch:
+        start = time.monotonic()
+        collect(f"{scratch}/data", opponent="self", episodes=args.episodes, **where)
+        print(json.dumps({"minutes collecting": round((time.monotonic() - start) / 60, 1)}), flush=True)
+        for name, settings in (
+            {"default": {}} | ({"clone": {"advantage_weight": 0}} if args.clone else {})
+        ).items():
+            start = time.monotonic()
+            run = fit("battle", f"{scratch}/data", f"{scratch}/{name}", seed=args.seed, **settings)
+            result = {"run": name, "minutes training": round((time.monotonic() - start) / 60, 1)}
+            print(json.dumps(result | evaluate(run, episodes=args.battles, **where)), flush=True)
 
 
 if __name__ == "__main__":

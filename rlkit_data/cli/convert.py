@@ -132,7 +132,7 @@ def convert(sources: tuple[str, ...], output: str | None, **options: Any) -> Non
         raise
     _explain(report)
     is_dry = options["dry_run"]
-    for name, part in {"dry run" if is_dry else output: report, **report.others}.items():
+    for name, part in {"dry run" if is_dry else str(output): report, **report.others}.items():
         for line in (line for summary in part.summaries for line in summary.lines()) if is_dry else ():
             result(line)
         result(f"{name}: {_totals(part, is_dry, len(report.rejected) if part is report else 0)}")

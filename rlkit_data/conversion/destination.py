@@ -60,7 +60,7 @@ class Destination:
         self._schema = schema
 
     def run(self, transactions: ExitStack | None, workers: int | None, scheduler: str | None) -> None:
-        """Read the inputs into segments that last as long as `transactions`. Without those it is a dry run."""
+        """Read the inputs into segments that last as long as `transactions`. With None it is a dry run."""
         task = self.task
         if transactions is not None and self._storage is not None:
             self._transaction = transactions.enter_context(Transaction(self._storage))

@@ -45,8 +45,8 @@ def convert(
 
     The arguments are the flags of `rlkit-data convert`; `converter` is `--from`, `renames` is `--map`, and
     `flags` holds the converters' own. A `Video` holds `--video`, `--quality` and `--lossless`. A dry run
-    needs no `output`. Episodes of a kind that it cannot hold, such as doubles among singles, go into a dataset
-    beside it; see `Report.others`.
+    needs no `output`. Episodes of a kind that it cannot hold, such as doubles among singles, go into a
+    dataset beside it; see `Report.others`.
 
     Raises:
         ConversionError: if no input can be read, or with `strict` if any cannot, or only with a doubt.

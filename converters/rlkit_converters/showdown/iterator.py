@@ -47,8 +47,8 @@ class Decision:
 class BattleIterator:
     """One pass through a battle, as the player on `side` saw it or, if `omniscient`, with all the log has.
 
-    `state` changes in place. `events` and `decisions` share the pass, so they can be mixed. Where the log does
-    not give the side's team, `hindsight` fills in all that it will reveal of it, and nothing of the foe's.
+    `state` changes in place. `events` and `decisions` share the pass, so they can be mixed. Where the log
+    does not give the side's team, `hindsight` fills in all that it reveals of it, and nothing of the foe's.
     """
 
     def __init__(

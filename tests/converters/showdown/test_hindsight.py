@@ -59,9 +59,8 @@ def test_without_hindsight_a_state_has_only_what_had_been_seen():
 
 def test_the_order_of_slots_says_nothing_of_what_comes_first(full):
     firsts = []
-    for moves, bench in zip(
-        permutations(["Surf", "Ember", "Tackle"]), permutations(["Onix", "Abra", "Zubat"])
-    ):  # noqa: B905
+    orders = permutations(["Surf", "Ember", "Tackle"]), permutations(["Onix", "Abra", "Zubat"])
+    for moves, bench in zip(*orders, strict=True):
         turns = [f"|move|p1a: Mew|{move}|p2a: Eevee" for move in moves]
         turns += [f"|switch|p1a: {name}|{name}|100/100" for name in bench]
         battle = replay("\n".join(f"{event}\n|upkeep\n|turn|{n}" for n, event in enumerate(turns, start=2)))

@@ -74,7 +74,8 @@ def test_idents_without_a_slot_letter_are_those_on_the_field():
     [
         (
             "|-sethp|p2a: Eevee|40/100|p1a: Mew|60/100|[from] move: Pain Split",
-            "|-sethp|p2a: Eevee|40/100|[from] move: Pain Split\n|-sethp|p1a: Mew|60/100|[from] move: Pain Split",
+            "|-sethp|p2a: Eevee|40/100|[from] move: Pain Split\n"
+            "|-sethp|p1a: Mew|60/100|[from] move: Pain Split",
         ),
         (
             "|move|p1a: Mew|Metronome|p1a: Mew\n|move|p1a: Mew|Surf|p2a: Eevee",
@@ -82,7 +83,8 @@ def test_idents_without_a_slot_letter_are_those_on_the_field():
         ),
         ("|-formechange|p1a: Mew|Mewtwo-Mega-X", "|-formechange|p1a: Mew|Mewtwo-Mega-X\n|-mega|p1a: Mew"),
         (
-            "|split\n|-heal|p1a: Mew|9/48\n|-heal|p1a: Mew|66/341\n|-heal|p1a: Mew|9/48\n|-heal|p1a: Mew|66/341",
+            "|split\n|-heal|p1a: Mew|9/48\n|-heal|p1a: Mew|66/341\n"
+            "|-heal|p1a: Mew|9/48\n|-heal|p1a: Mew|66/341",
             "|-heal|p1a: Mew|66/341",
         ),
     ],
@@ -125,7 +127,8 @@ RECHARGE = "|move|p1a: Mew|Hyper Beam|p2a: Eevee\n|-mustrecharge|p1a: Mew\n"
         LEADS + ROOSTS,
         f"|gen|6\n{LEADS}{OUTRAGE}|turn|2\n{OUTRAGE}|-end|p1a: Mew|rampage\n|turn|3\n{BENCHED}",
         f"|gen|1\n{LEADS}{RECHARGE}|-status|p1a: Mew|slp\n|turn|2\n{BENCHED}",
-        f"|gen|9\n{LEADS.replace('Mew', 'Lucario')}|-mega|p1a: Lucario|Lucario|Lucarionite\n|move|p1a: Lucario|Bite|p2a: Eevee",
+        f"|gen|9\n{LEADS.replace('Mew', 'Lucario')}|-mega|p1a: Lucario|Lucario|Lucarionite\n"
+        "|move|p1a: Lucario|Bite|p2a: Eevee",
     ],
 )
 def test_the_rules_of_other_years_and_formats_allow_what_was_chosen(text):
@@ -145,7 +148,8 @@ def test_the_rules_of_other_years_and_formats_allow_what_was_chosen(text):
             "move surf terastallize",
         ),
         (
-            f"|faint|p1a: Mew\n|upkeep\n{BENCHED}\n|turn|2\n|switch|p1a: Mew|Mew|100/100\n|-damage|p1a: Mew|9/100",
+            f"|faint|p1a: Mew\n|upkeep\n{BENCHED}\n|turn|2\n|switch|p1a: Mew|Mew|100/100\n"
+            "|-damage|p1a: Mew|9/100",
             "switch 2",
         ),
     ],

@@ -116,8 +116,8 @@ class BattleNetwork(nn.Module):
             move_orders=torch.where(as_p2, orders[:, self.mirrored_orders], orders),
             kos=torch.where(as_p2, kos[:, _OTHER_SIDE], kos),
             switches=torch.where(as_p2, switches[:, _OTHER_SIDE], switches),
-            prospects=self.prospects and _CRITIC_SCALE * self.prospects(context)[:, 0],
-            advantages=self.advantages and _CRITIC_SCALE * self.advantages(*options),
+            prospects=None if self.prospects is None else _CRITIC_SCALE * self.prospects(context)[:, 0],
+            advantages=None if self.advantages is None else _CRITIC_SCALE * self.advantages(*options),
         )
 
     def outlook(self, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

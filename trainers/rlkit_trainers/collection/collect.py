@@ -65,11 +65,11 @@ def collect(
         labels: store the advice of the environment's teacher, if it has one, as `teacher_actions`. With a
             run as the policy, that is a round of DAgger (Ross et al., arXiv:1011.0686).
         explore: "epsilon-greedy" with `epsilon`, "boltzmann" with `temperature`, or "ucb" or "thompson"
-            with `uncertainty`. By default the policy is greedy, but in "showdown" `epsilon` is 0.2. Where the probability of a discrete action is
+            with `uncertainty`. By default the policy is greedy. Where the probability of a discrete action is
             known, it is stored as `behavior_probabilities`.
         network, algorithm: as for `load_policy`.
         opponent, format, team: for the environment "showdown", as for `evaluate`. Against "self", both sides
-            of each battle are stored.
+            of each battle are stored. There `epsilon` is 0.2 by default, and no probability is stored.
     Returns:
         `episodes`, `steps`, `mean_return`, and for a dataset its new `revision`.
     """

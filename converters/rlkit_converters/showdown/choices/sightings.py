@@ -59,7 +59,7 @@ class _Sighting:
 
 
 class Witness:
-    """Reads one side's choices off the events of a replay, of which the `doubtful` entries may be in disguise."""
+    """Reads one side's choices off the events of a replay. Its `doubtful` entries may be in disguise."""
 
     def __init__(self, events: Sequence[Event], state: BattleState, doubtful: Collection[int]) -> None:
         self.events, self.state, self.doubtful = events, state, doubtful

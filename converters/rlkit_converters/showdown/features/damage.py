@@ -42,10 +42,10 @@ _FIELD_POWER = {
     ("field.psychicterrain",): {"psychic": 1.3},
     ("field.mistyterrain",): {"dragon": 0.5},
 }
-_ITEM, _ABILITY, _LEVEL, _HP, _STATUS, _TERA_TYPE, _TERASTALLIZED, _ACTIVE, _TYPE, _ATK, _MAX_HP, _MOVE = map(
-    POKEMON_COLUMNS.index,
-    "item ability level hp status tera_type terastallized active type_1 atk max_hp move_0".split(),
-)
+_column = POKEMON_COLUMNS.index
+_ITEM, _ABILITY, _LEVEL, _HP, _STATUS = map(_column, ("item", "ability", "level", "hp", "status"))
+_TERA_TYPE, _TERASTALLIZED, _ACTIVE = map(_column, ("tera_type", "terastallized", "active"))
+_TYPE, _ATK, _MAX_HP, _MOVE = map(_column, ("type_1", "atk", "max_hp", "move_0"))
 _BURNT, _PARALYSED = STATUSES.index("brn"), STATUSES.index("par")
 
 

@@ -132,7 +132,7 @@ class BattleRecord:
 def _read_input_log(lines: Iterable[str]) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Each side's choices, and the JSON with which it joined."""
     choices: dict[str, list[str]] = {}
-    joined = {}
+    joined: dict[str, str] = {}
     for line in lines:
         if line[:4] in (">p1 ", ">p2 "):
             choices.setdefault(line[1:3], []).append(line[4:].strip())

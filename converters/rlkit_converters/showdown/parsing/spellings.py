@@ -44,12 +44,8 @@ def _respelled(events: Sequence[Event]) -> Iterator[Event]:
         if kind == "-sethp" and len(event) > 4 and event[3][:1] == "p":  # Pain Split
             yield (*event[:3], *event[5:])
             yield (kind, *event[3:])
-        elif kind == "move" and before[:2] == event[:2] and move_id(before[2]) in _CALLERS:
-            yield (
-                event
-                if tag(event, "[from]")
-                else (*event, "", "")[: max(len(event), 4)] + (f"[from]{before[2]}",)
-            )
+        elif kind == "move" and before[:2] == event[:2] and _is_called(event, before):
+            yield (*event, *[""] * (4 - len(event)), f"[from]{before[2]}")
         else:
             yield event
         if (
@@ -59,3 +55,7 @@ def _respelled(events: Sequence[Event]) -> Iterator[Event]:
             and before[0] not in _FORME_CHANGES
         ):
             yield ("-mega", event[1])
+
+
+def _is_called(move: Event, before: Event) -> bool:
+    return move_id(before[2]) in _CALLERS and tag(move, "[from]") is None

@@ -14,7 +14,7 @@ from typing import Any
 from poke_env import AccountConfiguration, ServerConfiguration
 from poke_env.battle import AbstractBattle
 from poke_env.concurrency import POKE_LOOP
-from poke_env.player import MaxBasePowerPlayer, Player, RandomPlayer, SimpleHeuristicsPlayer
+from poke_env.player import MaxBasePowerPlayer, RandomPlayer, SimpleHeuristicsPlayer
 
 from rlkit_converters.showdown.episodes import to_episodes
 from rlkit_converters.showdown.features.embedder import load_embedder
@@ -83,7 +83,7 @@ class Arena:
         self._player, self._opponent, self._team, self._epsilons = player, opponent, team, epsilons
 
     def play(self, battles: int, seed: int) -> Iterator[Game]:
-        """Each battle as it ends. `refusals` counts those of the first player's choices, if it is a policy."""
+        """Each battle as it ends. `refusals` counts those of a first player that is a policy."""
         news: News = SimpleQueue()
         teams = TeamPool(self._team, seed) if self._team else None
         with local_server(seed, news.put) as server, ExitStack() as stack:
@@ -165,7 +165,7 @@ def _next_log(news: News) -> str:
         item = news.get(timeout=_PATIENCE_SECONDS)
     except Empty:
         raise RlkitError(
-            f"No battle has ended for {_PATIENCE_SECONDS} seconds. Check that --format is one for two players."
+            f"No battle has ended for {_PATIENCE_SECONDS} seconds. Check that --format is for two."
         ) from None
     if item is None:
         raise RlkitError("The Showdown server stopped before the battles were over. Run this again.")

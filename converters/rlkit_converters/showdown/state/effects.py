@@ -52,9 +52,8 @@ def _health(state: BattleState, mon: Pokemon, event: Event) -> None:
 
 def _status(state: BattleState, mon: Pokemon, event: Event) -> None:
     mon.status, mon.status_turns = event[2] if event[0] == "-status" else "", 0
-    if mon.status == "slp" and "rampage" in state.dex.move(mon.stay.locking).traits:
-        mon.stay.locking = ""
-    elif mon.status == "slp" and state.header.generation == 1:  # Then it also ended a recharge.
+    rampaging = "rampage" in state.dex.move(mon.stay.locking).traits
+    if mon.status == "slp" and (rampaging or state.header.generation == 1):  # There it ends a recharge too.
         mon.stay.locking = ""
 
 
