@@ -95,7 +95,9 @@ def _head(blocks: Iterator[tuple[int, str]], width: int) -> tuple[str, Layout]:
         lines = [(number, line) for number, line in enumerate(io.StringIO(head), start=1) if line.strip()]
         if any(character.isdigit() for character in head) or len(lines) >= _HEAD_LINES:
             layout = find_layout(lines[:_JUDGED_LINES])
-            has_row = layout.numeric and layout.width >= width and lines[-1][0] >= layout.start
+            rows = sum(number >= layout.start for number, _ in lines)
+            # A lone line of numbers may yet prove to be a header, such as 0,1,2.
+            has_row = layout.numeric and layout.width >= width and rows > (layout.header is None)
             if has_row or len(lines) >= _HEAD_LINES:
                 break
     return head, find_layout(lines[:_JUDGED_LINES])

@@ -38,7 +38,9 @@ def to_episodes(
     sides: Sequence[str],
     embedder: Embedder,
     codec: ActionCodec | None = None,
-    **view: bool,
+    *,
+    omniscient: bool = False,
+    hindsight: bool = True,
 ) -> list[Episode]:
     """`to_episode` for each side. Their states are embedded together, which is cheaper."""
     codec = codec or choose_codec(record)
@@ -50,7 +52,7 @@ def to_episodes(
     decisions: list[list[Decision]] = []
     snapshots = []
     for side in sides:
-        iterator = BattleIterator(record, side, **view)
+        iterator = BattleIterator(record, side, omniscient=omniscient, hindsight=hindsight)
         decisions.append([])
         for decision in iterator.decisions(brief=True):
             decisions[-1].append(decision)
@@ -61,7 +63,9 @@ def to_episodes(
     states = embedder.embed_snapshots(snapshots, record.header.generation)
     schema, starts = battle_schema(codec, embedder), accumulate(len(d) + 1 for d in decisions)
     return [
-        build_episode(_fields(record, side, codec, own, rows), _metadata(record, side), schema=schema)
+        build_episode(
+            _fields(record, side, codec, own, rows), _metadata(record, side, hindsight), schema=schema
+        )
         for side, own, rows in zip(sides, decisions, np.split(states, list(starts)), strict=False)
     ]
 
@@ -108,11 +112,12 @@ def _number(codec: ActionCodec, choice: str, request: Request) -> int:
         return -1
 
 
-def _metadata(record: BattleRecord, side: str) -> dict[str, Any]:
+def _metadata(record: BattleRecord, side: str, hindsight: bool) -> dict[str, Any]:
     header = record.header
     return {
         "battle": record.battle,
         "side": side,
+        "own_team": "given" if side in record.teams else "hindsight" if hindsight else "as seen",
         "format": header.format,
         "generation": header.generation,
         "game_type": header.game_type,

@@ -51,6 +51,7 @@ DUMPS = {
     "json list": json.dumps(ROWS, indent=1).encode(),
     "csv": as_csv(),
     "csv with semicolons and a title": b"Replays\n" + as_csv(delimiter=";").replace(b"log", b"Log", 1),
+    "csv with thousands": as_csv([row | {"rating": row["rating"] and f"{row['rating']:,}"} for row in ROWS]),
     "tsv in utf-16": as_csv(delimiter="\t").decode().encode("utf-16"),
     "csv with written line ends": as_csv([row | {"log": LOG.replace("\n", "\\n")} for row in ROWS]),
     "parquet": as_parquet(),

@@ -122,6 +122,7 @@ def test_the_header_and_the_battle_id_are_the_same_in_every_container():
         zipped({"archive/data.pkl": pickle.dumps(TEXT)}),
         b"Lines look like `|player|p1|Ann`.\n",
         b'{"format": "gen9test", "p1": [], "log": "started"}',
+        b'LOG = "|start\\n|switch|p1a: Mew|Mew|100/100"\n',
         b"",
     ],
 )

@@ -49,7 +49,7 @@ def test_the_own_team_is_there_from_the_first_turn_and_the_rest_is_marked_unknow
     assert {name: seen[name] for name in expected} == expected
     moves = sorted((seen[f"own.1.move.{n}.move_id"], seen[f"own.1.move.{n}.pp"]) for n in range(1, 5))
     assert moves == [(-1, -1)] * 3 + [(dex.move("voltswitch").number, 32)]
-    assert not episode["mask_exact"][0]
+    assert not episode["mask_exact"][0] and episode.metadata["own_team"] == "hindsight"
 
 
 def test_without_hindsight_a_state_has_only_what_had_been_seen():
@@ -238,6 +238,13 @@ def test_an_inputlog_gives_the_choices_that_the_events_hide():
         "move tackle +2, move earthquake",
         "switch 3, pass",
     ]
+
+
+@pytest.mark.parametrize("move", ["struggle", "strugglebug"])
+def test_a_logged_struggle_is_the_only_move_on_offer(move):
+    (decision,) = BattleIterator(replay("|cant|p1a: Mew|flinch", input_log=[f">p1 move {move}"]))
+    assert named(decision) == f"move {move}"
+    assert (len(decision.request["active"][0]["moves"]) == 1) == (move == "struggle")
 
 
 def test_an_inputlog_with_teams_is_as_good_as_a_server_log():

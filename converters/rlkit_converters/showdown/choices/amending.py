@@ -15,6 +15,8 @@ from rlkit_data.errors import FormatError
 
 _KEYS = {gimmick: key for key, gimmick in PLAIN_GIMMICKS.items()}
 
+Change = tuple[dict[str, Any], str, Any]  # A part of the request, a key, and its new value.
+
 
 def amend(request: Request, choice: str, slots: int) -> None:
     """Make a request for moves or switches offer `choice`."""
@@ -37,15 +39,14 @@ def amend(request: Request, choice: str, slots: int) -> None:
             request["amended"] = request["inexact"] = True
 
 
-Change = tuple[Any, Any, Any]
-
-
 def _for_switch(request: Request, active: dict[str, Any], slot: int, part: SlotChoice) -> list[Change]:
     party = request["side"]["pokemon"]
+    leaving, entering = party[slot] if slot < len(party) else {}, party[part.number - 1]
     changes: list[Change] = [(active, "trapped", False)] if active.get("trapped") else []
-    reviving = slot < len(party) and party[slot].get("reviving")
-    if party[part.number - 1]["condition"].endswith("fnt") and not reviving:
-        changes.append((party[part.number - 1], "condition", "100/100"))
+    if leaving.get("commanding") and "active" in request:
+        changes.append((leaving, "commanding", False))
+    if entering["condition"].endswith("fnt") != bool(leaving.get("reviving")):
+        changes.append((entering, "condition", "0 fnt" if leaving.get("reviving") else "100/100"))
     return changes
 
 

@@ -135,17 +135,18 @@ class _Walk:
     def _text(self, rest: IO[bytes], name: str, head: bytes = b"") -> Members:
         """One log, or the rows of a dump, from a `head` that has been read and the `rest` after it."""
         head += rest.read(_HEAD_BYTES)
-        if not looks_like_log(head):
-            empty_or_foreign = "it is named like a server log but holds no battle. Copy it again."
-            yield Member(name, problem=empty_or_foreign) if name.endswith(".log.json") else None
-            return
-        stream = io.BufferedReader(_Rejoined(head, rest))
+        is_log, stream = looks_like_log(head), io.BufferedReader(_Rejoined(head, rest))
         try:
-            encoding = encoding_of(head, self.encoding)
-            if rows := text_rows(
-                head.decode(encoding.name, "ignore").lstrip("\ufeff"), stream, encoding.name
-            ):
-                yield from _as_members(rows, name, encoding.warning)
+            if is_log or looks_like_log(head, quoted=True):
+                encoding = encoding_of(head, self.encoding)
+                if rows := text_rows(
+                    head.decode(encoding.name, "ignore").lstrip("\ufeff"), stream, encoding.name
+                ):
+                    yield from _as_members(rows, name, encoding.warning)
+                    return
+            if not is_log:
+                empty_or_foreign = "it is named like a server log but holds no battle. Copy it again."
+                yield Member(name, problem=empty_or_foreign) if name.endswith(".log.json") else None
                 return
             if len(head) >= _HEAD_BYTES:
                 if len(head := stream.read(MAX_LOG_BYTES + 1)) > MAX_LOG_BYTES:
@@ -153,7 +154,7 @@ class _Walk:
                 encoding = encoding_of(head, self.encoding)
             yield Member(name, encoding.decode(head), warning=encoding.warning)
         except FormatError as error:
-            yield Member(name, "", str(error))
+            yield Member(name, "", str(error)) if is_log else None
 
 
 def _as_members(rows: Rows, name: str, warning: str | None = None) -> Members:

@@ -13,17 +13,18 @@ MAX_LOG_BYTES = 16 << 20
 KEYS = frozenset({"log", "inputlog", "id", "roomid", "formatid", "format", "rating", "players", "p1", "p2"})
 
 _OPENING = r"\|(?:player\|p[1-4]\||gametype\||switch\|p[12]a?:)"
-_TEXT_LOG = re.compile(rf'(?:^|\r|\\n|[,;\t]")[ \t]*{_OPENING}', re.MULTILINE)
+_TEXT_LOG = re.compile(rf"(?:^|\r)[ \t]*{_OPENING}", re.MULTILINE)
 _JSON_LOG = re.compile(rf'(?:"|\\n){_OPENING}|"(?:p1team|inputLog|p1_team)"\s*:')
 _PAGE_LOG = re.compile(r'<script[^<>]{0,200}(?:battle-log-data|class="log")[^<>]{0,200}>', re.IGNORECASE)
 _PAGE_LOG_END = re.compile(r"</script", re.IGNORECASE)
 _PAGE_ID = re.compile(r'name="replayid" value="([\w-]+)"')
+_GROUPED = re.compile(r"\d\D\d{3}")  # A rating as a spreadsheet writes it, for none is as low as 1.500.
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
 
-def looks_like_log(head: bytes) -> bool:
-    """Whether a file that begins with these bytes is meant to hold a battle."""
-    if head.startswith(b"\x80") or not _has_signs(head):  # The first is how a pickle starts.
+def looks_like_log(head: bytes, quoted: bool = False) -> bool:
+    """Whether a file that begins with these bytes is meant to hold a battle, or has one `quoted` in it."""
+    if head.startswith(b"\x80") or not _has_signs(head, quoted):  # The first is how a pickle starts.
         return False
     try:
         return b"\0" not in head[:512] or "\0" not in head[:512].decode(encoding_of(head).name, "ignore")
@@ -31,10 +32,10 @@ def looks_like_log(head: bytes) -> bool:
         return False
 
 
-def _has_signs(head: bytes) -> bool:
+def _has_signs(head: bytes, quoted: bool) -> bool:
     """They are ASCII, which all encodings share but for zero bytes and a byte-order mark."""
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").decode("latin-1")
-    if _JSON_START.match(text):
+    if quoted or _JSON_START.match(text):
         return bool(_JSON_LOG.search(text))
     return bool(_PAGE_LOG.search(text) if text.lstrip()[:1] == "<" else _TEXT_LOG.search(text))
 
@@ -90,7 +91,7 @@ def parse_object(data: Any) -> dict[str, Any]:
         "players": {side: name for side, name in zip(SIDES, listed, strict=False) if isinstance(name, str)},
         "teams": {side: first(f"{side}team", f"{side}_team") for side in SIDES},
         "input_log": _as_lines(first("inputLog", "inputlog", "input_logs") or [], "inputLog"),
-        "battle": str(first("roomid", "id", "battle_tag") or ""),
+        "battle": str(first("roomid", "id", "battle_tag") or "").strip(),
         "format": str(first("formatid", "format") or ""),
         "ratings": {side: rating for side, rating in ratings.items() if rating},
     }
@@ -110,6 +111,8 @@ def _as_lines(value: object, field: str) -> list[str]:
 def _rating(value: object) -> float | None:
     if isinstance(value, dict):
         value = value.get("elo") or value.get("rpr")
+    if isinstance(value, str) and _GROUPED.fullmatch(value.strip()):
+        value = re.sub(r"\D", "", value)
     try:
         return float(value) if isinstance(value, int | float | str) else None
     except (OverflowError, ValueError):

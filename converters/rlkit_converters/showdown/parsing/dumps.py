@@ -13,7 +13,7 @@ from rlkit_data.errors import FormatError
 PARQUET_MAGIC = b"PAR1"
 _ROWS_AT_ONCE = 64
 _HEADER_LINES = 5  # A title may come first.
-_JSON_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+_JSON_LINES = re.compile(r"\s*(?:[#/`][^\r\n]*\s+)?\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")  # Perhaps after a comment.
 _JSON_LIST = re.compile(r"\s*\[")
 
 Rows = Iterator[tuple[str, dict[str, Any] | FormatError]]

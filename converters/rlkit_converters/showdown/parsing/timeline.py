@@ -93,8 +93,8 @@ def _attach_choices(timeline: Timeline, side: str, choices: Sequence[str]) -> No
         if choice == "move fight":  # Generation 1's only button for a sleeping, frozen or wrapped Pokemon.
             point.locks[0] = "fight"
         elif "move struggle" in choice:
-            slots = enumerate(choice.split(","))
-            point.locks |= {slot: "struggle" for slot, part in slots if "move struggle" in part}
+            slots = enumerate(part.split()[:2] for part in choice.split(","))
+            point.locks |= {slot: "struggle" for slot, words in slots if words == ["move", "struggle"]}
 
 
 def _arrivals(point: DecisionPoint, choice: str) -> dict[int, int]:
