@@ -6,7 +6,6 @@ Each folder holds NNN.log.json and NNN.truth.json pairs. Every battle is read tw
 is, and as the replay that a spectator would have saved.
 """
 
-import argparse
 import json
 from collections import Counter
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.battles import oracle
+from benchmarks.battles.rates import print_rates
 from rlkit_converters.showdown import ActionCodec, BattleIterator, BattleRecord, Decision, choose_codec
 from rlkit_converters.showdown.parsing.choice_strings import parse_choice
 from rlkit_converters.showdown.parsing.protocol import SIDES
@@ -98,16 +98,5 @@ def _meaning(codec: ActionCodec, choice: str, request: oracle.Request) -> list[s
     return words
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    for folder in parser.parse_args().folders:
-        counts = score_folder(folder)
-        print(folder)
-        for label, (hits, total) in RATES.items():
-            rate = counts[hits] / max(counts[total], 1)
-            print(f"  {label:<52}{rate:8.2%}  ({counts[hits]:,} of {counts[total]:,})")
-
-
 if __name__ == "__main__":
-    main()
+    print_rates(__doc__, score_folder, RATES)

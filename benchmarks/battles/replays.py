@@ -5,13 +5,13 @@
 Each folder holds logs of any kind. Of a server log only the events are kept.
 """
 
-import argparse
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.battles.rates import print_rates
 from rlkit_converters.showdown import (
     ActionCodec,
     BattleIterator,
@@ -81,22 +81,16 @@ def score(record: BattleRecord) -> Counter[str]:
     return counts
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
-    for folder in parser.parse_args().folders:
-        counts: Counter[str] = Counter()
-        for lines in replays_in(folder):
-            counts["battles"] += 1
-            try:
-                counts.update(score(BattleRecord.from_lines(lines)))
-            except FormatError:
-                counts["rejected"] += 1
-        print(folder)
-        for label, (hits, total) in RATES.items():
-            rate = counts[hits] / max(counts[total], 1)
-            print(f"  {label:<48}{rate:8.2%}  ({counts[hits]:,} of {counts[total]:,})")
+def score_folder(folder: Path) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for lines in replays_in(folder):
+        counts["battles"] += 1
+        try:
+            counts.update(score(BattleRecord.from_lines(lines)))
+        except FormatError:
+            counts["rejected"] += 1
+    return counts
 
 
 if __name__ == "__main__":
-    main()
+    print_rates(__doc__, score_folder, RATES)

@@ -14,7 +14,7 @@ from rlkit_trainers import collect, evaluate, fit
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--format", default="gen9randombattle")
-    parser.add_argument("--episodes", type=int, default=8000, help="to collect, two from each battle")
+    parser.add_argument("--episodes", type=int, default=4000, help="to collect, two from each battle")
     parser.add_argument("--battles", type=int, default=400, help="to judge by")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--clone", action="store_true", help="also train and judge a policy that only clones")
