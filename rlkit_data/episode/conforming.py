@@ -58,7 +58,7 @@ def _dtype_name(dtype: np.dtype) -> str:
 
 def _is_covered(episode: Episode, schema: Schema) -> bool:
     """Whether plainly nothing needs a cast, and the schema no change: the case of most episodes."""
-    if episode.schema is not None or episode.fields.keys() != schema.fields.keys():
+    if episode.fields.keys() != schema.fields.keys() or not _adds_nothing(episode.schema, schema):
         return False
     for name, steps in episode.fields.items():
         spec = schema.fields[name]
@@ -71,6 +71,14 @@ def _is_covered(episode: Episode, schema: Schema) -> bool:
         return union(schema.action_space, action_space_of(episode, schema)) == schema.action_space
     except FormatError:
         return False
+
+
+def _adds_nothing(own: Schema | None, schema: Schema) -> bool:
+    return own is None or (
+        (own.name, own.action_space) == (schema.name, schema.action_space)
+        and own.hints.keys() <= schema.hints.keys()
+        and all(schema.fields.get(path) == spec for path, spec in own.fields.items())
+    )
 
 
 def _with_features_of(episode: Episode, own: Schema, schema: Schema) -> Episode:
