@@ -59,7 +59,7 @@ class BattleIterator:
         self.record, self.side = record, side
         self._events, self._doubtful, recalled = record.events, set[int](), None
         team = record.teams.get(side)
-        if team is None or side not in record.choices:
+        if team is None or any(point.logged is None for point in record.timeline.points[side]):
             unmasked, self._doubtful = see_through(
                 record.events, side, any(known.ability == "illusion" for known in team or ())
             )

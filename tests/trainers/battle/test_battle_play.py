@@ -6,10 +6,9 @@ import json
 import numpy as np
 import psutil
 import pytest
-from poke_env.battle import Battle, DoubleBattle
+from poke_env.battle import Battle
 from poke_env.player import RandomPlayer
 
-from rlkit_converters.showdown import DOUBLES, codec_of
 from rlkit_converters.showdown.play import PolicyPlayer, local_server
 from rlkit_converters.showdown.play.arena import Arena
 from rlkit_data import RlkitError, load_dataset
@@ -45,11 +44,24 @@ class Steps(list):
         self.append((state, action))
 
 
-@pytest.fixture(scope="module", params=["gen9randombattle", "gen9randomdoublesbattle"])
-def trained(request, simulator, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("loop")
-    collect(folder / "data", env="showdown", format=request.param, opponent="self", episodes=7)
+def collect_and_train(folder, format):
+    collect(folder / "data", env="showdown", format=format, opponent="self", episodes=7)
     return fit("battle", folder / "data", folder / "run", epochs=2), load_dataset(folder / "data")
+
+
+@pytest.fixture(scope="module")
+def singles(simulator, tmp_path_factory):
+    return collect_and_train(tmp_path_factory.mktemp("singles"), "gen9randombattle")
+
+
+@pytest.fixture(scope="module")
+def doubles(simulator, tmp_path_factory):
+    return collect_and_train(tmp_path_factory.mktemp("doubles"), "doubles")
+
+
+@pytest.fixture(params=["singles", "doubles"])
+def trained(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_collected_battles_have_every_choice_and_train_a_critic(trained):
@@ -74,15 +86,13 @@ def test_a_run_plays_with_the_features_of_its_logs_and_no_invalid_choice(trained
         np.testing.assert_array_equal(logged["actions"], actions)
 
 
-def test_the_loop_goes_round_from_the_command_line(trained, tmp_path):
-    run, dataset = trained
-    flags = ["--env", "showdown", "--episodes", 3, "--opponent", "random"]
-    if codec_of(dataset.schema) is DOUBLES:
-        assert (
-            "gen9randombattle is singles"
-            in cli("evaluate", run.path, *flags, "--format", "gen9randombattle", status=1).stderr
-        )
-        return
+def test_a_format_that_the_run_cannot_play_is_refused(doubles):
+    with pytest.raises(RlkitError, match="gen9randombattle is singles"):
+        evaluate(doubles[0], env="showdown", format="gen9randombattle")
+
+
+def test_the_loop_goes_round_from_the_command_line(singles, tmp_path):
+    run, flags = singles[0], ["--env", "showdown", "--episodes", 3, "--opponent", "random"]
     result = cli_json("evaluate", run.path, *flags)
     assert (result["wins"] + result["losses"] + result["ties"], result["invalid_choices"]) == (3, 0)
     assert (result["win_rate"], result["format"]) == (result["wins"] / 3, "gen9randombattle")
@@ -100,12 +110,12 @@ def test_a_released_run_picks_its_team_and_plays_with_a_saved_one(simulator, tmp
         evaluate(FROZEN, env="showdown", episodes=1)
 
 
-def test_the_server_listens_on_loopback_alone_and_ends_with_its_block(trained):
+def test_the_server_listens_on_loopback_alone_and_ends_with_its_block(singles):
     before = set(psutil.Process().children())
     with local_server() as server:
         (node,) = set(psutil.Process().children()) - before
         options = {"server_configuration": server}
-        player = PolicyPlayer(load_battle_model(trained[0]), **options)
+        player = PolicyPlayer(load_battle_model(singles[0]), **options)
         asyncio.run(player.battle_against(RandomPlayer(battle_format=player.format, **options)))
         assert player.n_finished_battles == 1
         sockets = node.net_connections("all")
@@ -114,21 +124,20 @@ def test_the_server_listens_on_loopback_alone_and_ends_with_its_block(trained):
     assert not node.is_running()
 
 
-def test_a_failure_inside_poke_env_ends_no_battle(trained, monkeypatch, caplog):
-    kind = DoubleBattle if codec_of(trained[1].schema) is DOUBLES else Battle
-    parse = kind.parse_request
+def test_a_failure_inside_poke_env_ends_no_battle(singles, monkeypatch, caplog):
+    parse = Battle.parse_request
 
     def failing(battle, *arguments):
         parse(battle, *arguments)
         assert battle.turn != 2
 
-    monkeypatch.setattr(kind, "parse_request", failing)
-    assert evaluate(trained[0], env="showdown", episodes=1)["invalid_choices"] == 0
+    monkeypatch.setattr(Battle, "parse_request", failing)
+    assert evaluate(singles[0], env="showdown", episodes=1)["invalid_choices"] == 0
     assert "requests of Opponent" in caplog.text and "of Player" not in caplog.text
 
 
-def test_the_example_plays(trained):
-    result = json.loads(python("examples/play_battles.py", trained[0].path, "--quick"))
+def test_the_example_plays(singles):
+    result = json.loads(python("examples/play_battles.py", singles[0].path, "--quick"))
     assert (result["battles"], result["invalid_choices"]) == (3, 0)
 
 
@@ -142,6 +151,7 @@ def test_the_example_plays(trained):
         ),
         (["evaluate", "random", "--env", "showdown", "--team", "missing.txt"], "missing.txt cannot be read"),
         (["collect", "-o", "out", "--env", "showdown", "--temperature", 1], "Explore with --epsilon"),
+        (["collect", "-o", "out", "--env", "showdown", "--policy", "nobody"], "no player 'nobody'"),
         (["collect", "-o", "out", "--env", "showdown", "--raw"], "Leave out --raw"),
     ],
 )

@@ -11,6 +11,7 @@ from rlkit_data.system.plugins import find_plugins, load_plugin
 SHOWDOWN = "showdown"
 SELF = "self"
 TEACHER = "heuristics"
+SCRIPTS = ("random", "max-power", TEACHER)
 
 Contestant = str | os.PathLike[str] | Any
 """One of poke-env's scripted players by name, a run, or the model that `load_battle_model` gives."""
@@ -44,16 +45,14 @@ def open_arena(
     arena = load_plugin(find_plugins("rlkit_trainers.arenas")[SHOWDOWN], SHOWDOWN)
 
     def resolve(who: Contestant) -> Any:
-        if who == "teacher" or who in arena.SCRIPTS:
+        if who == "teacher" or who in SCRIPTS:
             return TEACHER if who == "teacher" else who
         if not isinstance(who, str | os.PathLike):
             if not hasattr(who, "schema"):
                 raise SettingError("Battles are played by a run. Give its folder, or load_battle_model(run).")
             return who
         if not Path(who).expanduser().exists():
-            raise SettingError(
-                f"There is no player '{who}'. Give a run, or one of {', '.join(arena.SCRIPTS)}."
-            )
+            raise SettingError(f"There is no player '{who}'. Give a run, or one of {', '.join(SCRIPTS)}.")
         return require("rlkit_trainers.battle.model", "train").load_battle_model(who, device=device)
 
     first = resolve(player)
@@ -65,8 +64,8 @@ def open_arena(
 
 def name_of(who: Contestant) -> str:
     """What a result or a dataset calls a player. For a run that is its label, and never its path."""
-    if isinstance(who, str) and not Path(who, "config.json").is_file():
-        return TEACHER if who == "teacher" else who
+    if who in ("teacher", SELF, *SCRIPTS):
+        return TEACHER if who == "teacher" else str(who)
     if isinstance(who, str | os.PathLike):
         return require("rlkit_trainers.runs.run", "train").Run(who).label
     return "policy"

@@ -13,7 +13,7 @@ import numpy as np
 from rlkit_data import Episode
 from rlkit_data.errors import SettingError
 from rlkit_schemas import Schema
-from rlkit_trainers.battle.arena import SELF, SHOWDOWN, TEACHER, Contestant, name_of, open_arena
+from rlkit_trainers.battle.arena import SCRIPTS, SELF, SHOWDOWN, TEACHER, Contestant, name_of, open_arena
 from rlkit_trainers.collection.exploration import Explorer, boltzmann, epsilon_greedy
 
 _WAYS = {"epsilon-greedy": epsilon_greedy, "boltzmann": boltzmann}
@@ -38,10 +38,9 @@ def battle_episodes(
     Args:
         like: the schema of the dataset that they are for, if it exists.
     """
-    name = name_of(player)
     if explorer.way not in (None, *_WAYS):
         raise SettingError(f"{explorer.way} counts states, and no two of a battle are alike. Use boltzmann.")
-    if name == "random":
+    if player == "random":
         explorer = Explorer("epsilon-greedy", 1.0)
     elif explorer.way is None:
         explorer = Explorer("epsilon-greedy", _EPSILON)
@@ -58,9 +57,11 @@ def battle_episodes(
         like = like or model.schema
         return model if explorer.way is None else _Exploring(model, explorer, seed)
 
+    format = format or (like.hints.get("action_space") if like else None)
     epsilon = explorer.strength if explorer.way == "epsilon-greedy" else 0.0
     arena = open_arena(player, opponent, format=format, team=team, explore=explore, epsilon=epsilon)
-    if explorer.way == "boltzmann" and name in arena.SCRIPTS:
+    name = name_of(player)
+    if explorer.way == "boltzmann" and name in SCRIPTS:
         raise SettingError(f"{name} has no scores to sample by. Explore with --epsilon.")
     metadata = {
         "env": SHOWDOWN,
@@ -68,10 +69,14 @@ def battle_episodes(
         "against": name_of(opponent or TEACHER),
         **explorer.settings(),
     }
-    sides = 2 if opponent == SELF else 1
-    with closing(arena.play(-(-count // sides), seed)) as games:
-        views = (episode for game in games for episode in game.episodes(like, both=sides == 2))
-        for episode in islice(views, count):
+    return _played(arena, count, seed, like, opponent == SELF, metadata)
+
+
+def _played(
+    arena: Any, count: int, seed: int, like: Schema | None, both: bool, metadata: dict[str, Any]
+) -> Iterator[Episode]:
+    with closing(arena.play(-(-count // 2) if both else count, seed)) as games:
+        for episode in islice((view for game in games for view in game.episodes(like, both)), count):
             yield replace(episode, metadata={**episode.metadata, **metadata})
 
 

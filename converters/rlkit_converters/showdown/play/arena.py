@@ -61,12 +61,10 @@ class Arena:
     """Two players, each a policy or the name of one of poke-env's in `SCRIPTS`.
 
     Args:
-        format: by default one that suits the policy.
+        format: its id, or an action space for its usual one; by default that of the policy.
         team: for a format without random teams, a file with a team or a folder of such. Both draw from it.
         epsilons: for each player that is scripted, the chance that it makes a random choice instead.
     """
-
-    SCRIPTS = tuple(SCRIPTS)
 
     def __init__(
         self,
@@ -78,7 +76,8 @@ class Arena:
         epsilons: tuple[float, float] = (0.0, 0.0),
     ) -> None:
         spaces = [codec_of(who.schema).name for who in (player, opponent) if not isinstance(who, str)]
-        self.format = to_id(format or USUAL_FORMATS[[*spaces, "singles"][0]])
+        format = to_id(format or [*spaces, "singles"][0])
+        self.format = USUAL_FORMATS.get(format, format)
         self.refusals = {"invalid_choices": 0, "unavailable_choices": 0}
         self._player, self._opponent, self._team, self._epsilons = player, opponent, team, epsilons
 
@@ -117,8 +116,9 @@ class Arena:
             "team": teams,
         }
         base = SCRIPTS[who] if isinstance(who, str) else PolicyPlayer
-        kind = type(base.__name__, (_Contestant, base), {"epsilon": epsilon * isinstance(who, str)})
-        player: _Contestant = kind(**options) if isinstance(who, str) else kind(who, **options)
+        options |= {} if isinstance(who, str) else {"policy": who}
+        player: _Contestant = type(base.__name__, (_Contestant, base), {})(**options)
+        player.epsilon = epsilon if isinstance(who, str) else 0.0
         player.logger.handlers, player.logger.propagate = [_Failures(news)], False
         player.logger.setLevel(logging.WARNING)
         return player
@@ -127,7 +127,7 @@ class Arena:
 class _Contestant(RecoveringPlayer):
     """Goes before a player's own class, to let it stray, and to forget the battles that it has left."""
 
-    epsilon: float
+    epsilon = 0.0
 
     def choose_move(self, battle: AbstractBattle) -> Any:
         if random.random() < self.epsilon:
