@@ -75,6 +75,14 @@ def test_a_feed_gives_what_its_file_does_however_it_comes(run, form, size):
     np.testing.assert_allclose(found.statistics["MEWMA"], expected.statistics["MEWMA"], rtol=1e-5)
 
 
+def test_a_header_of_numbers_is_not_taken_for_a_row():
+    frame = pl.DataFrame(np.random.default_rng(0).standard_normal((100, 3)), ["0", "1", "2"])
+    assert (
+        fit_chart(frame, chart="t2", runs=10).monitor(Trickle(frame[:3].write_csv().encode(), 6)).num_rows
+        == 3
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

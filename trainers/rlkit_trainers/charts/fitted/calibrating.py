@@ -11,7 +11,14 @@ from rlkit_trainers.charts.fitted.dependence import Forecast, memory, repeating,
 from rlkit_trainers.charts.fitted.drift import Drift
 from rlkit_trainers.charts.policies import Mixture
 from rlkit_trainers.charts.rules import Highest, Rule, Runs
-from rlkit_trainers.charts.run_lengths import Limits, Stream, run_lengths, stream_length
+from rlkit_trainers.charts.run_lengths import (
+    Limits,
+    Stream,
+    mean_length,
+    run_lengths,
+    steady_lead,
+    stream_length,
+)
 from rlkit_trainers.charts.settings import MAX_REFERENCE_ROWS, Design
 from rlkit_trainers.charts.statistics.classical import Whitening
 from rlkit_trainers.charts.statistics.detector import Detector
@@ -126,10 +133,12 @@ def calibrate(
             set_aside = shares[-1]
     if set_aside == 1:
         return Calibrated(detector, limits, rule, 0, arl0)
-    evidence = stream.evidence(detector) if isinstance(rule, Mixture) else None
+    mixes = isinstance(rule, Mixture)
+    evidence = stream.evidence(detector) if mixes else None
     pieces = Runs(limits.excess(statistics), stream.pool, stream.order[stream.pieces], evidence)
     threshold = rule.calibrate(pieces, arl0 / (1 - set_aside))
-    reached = run_lengths(rule.scores(pieces, threshold), threshold).mean() * (1 - set_aside)
+    lengths = run_lengths(rule.scores(pieces, threshold), threshold)
+    reached = mean_length(lengths, steady_lead(arl0) if mixes else 0) * (1 - set_aside)
     return Calibrated(detector, limits, rule, threshold, float(reached))
 
 

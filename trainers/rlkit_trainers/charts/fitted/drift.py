@@ -16,13 +16,14 @@ from rlkit_trainers.charts.fitted.dependence import Forecast, repeating
 SPANS = (200, 100, 50, 25)  # Rows over which a level may be averaged.
 _FALSE_TREND, _FALSE_WANDERING = 0.015, 0.002  # How often a test finds these in a steady reference.
 _SUSPECT = 0.1  # The same, for a variable that is under suspicion already.
-_VOUCHING = 2000  # Fewer rows cannot tell that a variable is steady while others drift.
+_SLUGGISH = 0.2  # The sum of a forecast's weights, past which a variable has slow noise.
+_VOUCHING = 2000  # Fewer rows cannot tell that noise from drift, where other variables drift.
 _SLOW = 200  # The shortest period, in rows, that counts as wandering.
 _RETURNS = 30  # How often a variable must come back to its mean within the reference, to be said to have one.
 _RECENT = 0.2  # The newest row's weight in the mean deviation that tells a jump.
 _JUMP = 5  # standard deviations of that mean
 _PATIENCE = 1000  # Rows in which the deviation that counts as a jump grows by as much again.
-_LEVEL, _SLOPE, _WEIGHT, _DEVIATION, _HELD = range(5)  # The parts of a state.
+_LEVEL, _SLOPE, _WEIGHT = range(3)  # Of a state. The recent deviation and the rows since a jump follow.
 
 
 class Drift(NamedTuple):
@@ -139,10 +140,9 @@ def _slow_waves(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     errors = forecast.errors(deviations)
     usable = ~np.isnan(errors).all(axis=1)
     variances = np.maximum(np.nan_to_num(forecast.errors(calm)[usable]).var(axis=0), 1e-20)
-    waves = fft.dct(np.nan_to_num(errors[usable]), axis=0, norm="ortho")[
-        : max(3, 2 * usable.sum() // _SLOW + 1)
-    ]
-    return waves**2 / variances, usable.sum() * (1 - forecast.weights.sum(axis=0))
+    waves = fft.dct(np.nan_to_num(errors[usable]), axis=0, norm="ortho")
+    slow = waves[: max(3, 2 * len(waves) // _SLOW + 1)]
+    return slow**2 / variances, len(waves) * (1 - forecast.weights.sum(axis=0))
 
 
 def _detrended(values: np.ndarray) -> np.ndarray:
@@ -163,12 +163,14 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
     power, returns = _slow_waves(standard)
     tests = [(power[1:2], _FALSE_TREND), (power[1:5], _FALSE_WANDERING), (power[1:], _FALSE_WANDERING)]
     found = np.any([returns < _RETURNS, *(_chance(band) < level / len(returns) for band, level in tests)], 0)
+    if found.all():
+        return found
     # Drifts that are too faint to tell one by one can add up; and where one variable drifts, others may well.
-    suspect = np.full(
-        len(found), not found.all() and any(_chance(b[:, ~found], None) < p for b, p in tests[:2])
-    )
+    together = any(_chance(band[:, ~found], None) < level for band, level in tests[:2])
+    suspect = np.full(len(found), together)
     if found.any():
-        suspect |= (_chance(power[1:2]) < _SUSPECT) | (len(standard) < _VOUCHING)
+        sluggish = returns < (1 - _SLUGGISH) * len(standard)
+        suspect |= (_chance(power[1:2]) < _SUSPECT) | (sluggish & (len(standard) < _VOUCHING))
     # A moving level undoes the ties of coarse readings, which costs more than a faint drift does.
     return found | (suspect & ~repeating(standard))
 

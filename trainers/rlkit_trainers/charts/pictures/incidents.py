@@ -111,6 +111,8 @@ def _draw_statistics(axes: Axes, monitoring: Monitoring, rows: np.ndarray, x: np
         axes.plot(x, excess, color=f"C{colour}", linewidth=0.6, label=label)
     axes.axhline(0, color="black", linestyle="--", linewidth=0.8)
     axes.set_yscale("symlog", linthresh=10)
+    axes.set_ylim(-10, max(10, axes.get_ylim()[1]))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_ylabel("past the limit")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 0.95), ncols=5, frameon=False, fontsize="small")
 
