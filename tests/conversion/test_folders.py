@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from rlkit_data import convert, gc, load_dataset, verify
-from rlkit_data.conversion import driver, tasks
+from rlkit_data.conversion import destination, tasks
 from tests.episodes import assert_same_episodes, dump, make_episode, teacher_episode, write_pickles
 from tests.running import COMMAND, cli, cli_json, wait_until
 
@@ -107,7 +107,7 @@ def test_a_named_schema_can_be_asked_for(tmp_path):
 def test_workers_give_what_one_process_gives(tmp_path, monkeypatch):
     """Two tasks meet a new field in different shapes, and the earlier one's stands."""
     monkeypatch.setattr(tasks, "_WORTH_A_PROCESS", (1, 1))
-    monkeypatch.setattr(driver, "infer_schema", lambda inputs, settings: None)
+    monkeypatch.setattr(destination, "infer_schema", lambda inputs, settings: None)
     source = write_pickles(tmp_path / "in", 12)
     dump(source / "episode_000001.pt", make_episode(1, value=np.ones(5)))
     dump(source / "episode_000010.pt", make_episode(10, value=np.ones((5, 2))))
@@ -120,14 +120,14 @@ def test_workers_give_what_one_process_gives(tmp_path, monkeypatch):
 @pytest.mark.parametrize("overlap", [5, 2])
 def test_racing_runs_add_each_file_once(tmp_path, monkeypatch, overlap):
     source, rival = write_pickles(tmp_path / "in", 5), write_pickles(tmp_path / "rival", overlap)
-    run = driver._run
+    run = destination._run
 
     def lose_the_race(*arguments):
-        monkeypatch.setattr(driver, "_run", run)
+        monkeypatch.setattr(destination, "_run", run)
         convert(rival, tmp_path / "d")
         return run(*arguments)
 
-    monkeypatch.setattr(driver, "_run", lose_the_race)
+    monkeypatch.setattr(destination, "_run", lose_the_race)
     report = convert(source, tmp_path / "d")
     assert (report.episodes, report.skipped) == (5 - overlap, overlap)
     assert sources(tmp_path / "d") == sorted(path.name for path in source.iterdir())

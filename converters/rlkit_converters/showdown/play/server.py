@@ -28,7 +28,7 @@ Listener = Callable[[str | None], object]
 
 
 @contextmanager
-def local_server(seed: int = 0, listener: Listener = lambda log: None) -> Iterator[ServerConfiguration]:
+def local_server(seed: int = 0, listener: Listener | None = None) -> Iterator[ServerConfiguration]:
     """A server for the length of the block, as poke-env's players want it named. They need no password.
 
     Args:
@@ -54,7 +54,9 @@ def local_server(seed: int = 0, listener: Listener = lambda log: None) -> Iterat
             encoding="utf-8",
         ) as process:
             assert process.stdout is not None
-            relay = threading.Thread(target=_relay, args=(process.stdout, listener), daemon=True)
+            relay = threading.Thread(
+                target=_relay, args=(process.stdout, listener or (lambda log: None)), daemon=True
+            )
             try:
                 _await_start(process.stdout, package)
                 relay.start()
