@@ -53,7 +53,9 @@ def spoilt(rows, kind, size, variable):
 
 def short_references(options, fit):
     faults = [("none", 0), ("step", 2), ("step", 3), ("step", 5), ("ramp", 5), ("spread", 3), ("stuck", 0)]
-    table("chart", "true ARL0, median", *(f"{kind} {size or ''}".strip() for kind, size in faults))
+    table(
+        "chart", "an alarm", "true ARL0, median", *(f"{kind} {size or ''}".strip() for kind, size in faults)
+    )
     for name, drift in (("default", True), ("--no-drift", False)):
         true, found = [], {fault: [] for fault in faults}
         for seed in options.seeds:
@@ -63,8 +65,11 @@ def short_references(options, fit):
             for fault in faults:
                 for variable in range(rows.shape[1]):
                     alarms = chart.monitor(spoilt(later[: ONSET + WITHIN], *fault, variable)).alarms
-                    found[fault].append(any(alarm.row >= ONSET for alarm in alarms))
-        row(name, f"{np.median(true):.0f}", *(f"{np.mean(each):.0%}" for each in found.values()))
+                    leading = [next(iter(one.variables)) for one in alarms if one.row >= ONSET]
+                    found[fault].append((bool(leading), f"column_{variable + 1}" in leading))
+        shares = np.array([np.mean(each, axis=0) for each in found.values()]).T
+        for which, each in zip(("of any kind", "led by that variable"), shares, strict=True):
+            row(name, which, f"{np.median(true):.0f}", *(f"{share:.0%}" for share in each))
 
 
 def main():

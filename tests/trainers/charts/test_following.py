@@ -155,6 +155,13 @@ def test_the_command_follows_standard_input(run, tmp_path):
     assert "incident ends: row 40 (17:20) to row" in text and (tmp_path / "p.png").exists()
 
 
+def test_after_a_bad_row_the_command_tells_where_the_state_stands(run, tmp_path):
+    command = ["chart", "monitor", run, "-", "--state", tmp_path / "state"]
+    cli(*command, input=STREAM[:45].write_csv())
+    error = cli(*command, input=STREAM[:0].write_csv() + "17:25,1,broken,open\n", status=1).stderr
+    assert "goes on at row 45" in error and "'broken'" in error
+
+
 def test_a_state_of_another_chart_or_another_file_is_refused_and_kept(run, tmp_path):
     state, other = tmp_path / "state", fit_chart(rig(0, 100), chart="t2", runs=10)
     other.monitor(STREAM).save_state(state)

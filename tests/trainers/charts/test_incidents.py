@@ -124,6 +124,7 @@ def labelled(normal, faulty):
         (False, True, None),
         ("Normal", "BROKEN", None),
         ("0", "leak", None),
+        ("\uff2f\uff2b.", "leak", None),
         (None, "leak", None),
         (1, -1, "1"),
         ("gut", "ok", "Gut"),
@@ -160,6 +161,11 @@ def test_a_label_that_a_chart_was_fitted_to_is_hidden_from_it():
 def test_a_reference_of_faults_alone_is_refused():
     with pytest.raises(FormatError, match="10 usable rows of 5 columns, labelled faults aside"):
         fit_chart(plant(100, 0, faults=range(90)), labels="anomaly")
+
+
+def test_a_reference_with_its_newest_rows_first_is_warned_of():
+    forwards, backwards = (fit_chart(plant(99, 0)[::step], chart="t2", runs=10).report for step in (1, -1))
+    assert ["newest rows first" in report["warnings"][0] for report in (forwards, backwards)] == [False, True]
 
 
 def drawn(monitoring, monkeypatch):

@@ -140,6 +140,11 @@ def test_fitted_to_400_rows_of_a_rig_it_finds_three_in_four_faults():
     assert np.mean(found) >= 0.75
 
 
+def test_the_gaps_of_labelled_faults_are_not_taken_for_steps():
+    rows = np.column_stack([noise(width=8), (np.arange(5000) - 1) % 100 < 38])  # That splits off single rows.
+    assert not [text for text in doubts(fit(rows, labels="column_9", runs=20)) if "steps" in text]
+
+
 def test_a_variable_that_starts_late_does_not_stop_the_test():
     rows = noise(900)
     rows[:650, 1] = np.nan

@@ -3,7 +3,6 @@
 import json
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -39,9 +38,7 @@ _MOST_INCIDENTS = 20  # of a file that are printed as text: those with most alar
 @options.workers
 @options.overwrite
 @output.json_option
-@click.option(
-    "--json-lines", is_flag=True, help="Print only a line of JSON as each incident begins and ends."
-)
+@click.option("--json-lines", is_flag=True, help="Print a line of JSON as each incident begins and ends.")
 def monitor(
     run: str, stream: str, workers: int | None, overwrite: bool, as_json: bool, json_lines: bool, **given: Any
 ) -> None:
@@ -62,6 +59,8 @@ def monitor(
             k: stack.enter_context(atomic_output(path, overwrite=overwrite)) for k, path in files.items()
         }
         found = chart.monitor(_standard_input() if live else stream, **given)
+        if state:  # Also after an error, so that the user knows which rows to send again.
+            stack.callback(lambda: output.message(f"note: {state} goes on at row {found.saved_rows:,}"))
         said: set[str] = set()
         if live:
             with suppress(KeyboardInterrupt):  # That is how a feed usually ends.
@@ -73,9 +72,7 @@ def monitor(
             if kind == "picture":
                 draft.write_bytes(charts.draw_chart(found, "standard input" if live else Path(stream).name))
             else:
-                _write_table(
-                    getattr(found, kind), charts.Alarm if kind == "alarms" else charts.Incident, draft
-                )
+                _write_table(found, kind, draft)
         if state and not live:
             found.save_state(state)
     picture = files.get("picture") or (None if live else _draw_into_run(found, Path(run), Path(stream)))
@@ -139,9 +136,9 @@ def _summarise(found: "Monitoring", picture: str | None, listed: bool) -> None:
 
 
 def _describe(incident: "Incident", event: str = "ends") -> str:
-    ends = {incident.start: incident.start_time} | (
-        {incident.end: incident.end_time} if event == "ends" else {}
-    )
+    ends = {incident.start: incident.start_time}
+    if event == "ends":
+        ends[incident.end] = incident.end_time
     where = " to ".join(f"row {row}" + (f" ({time})" if time else "") for row, time in ends.items())
     alarms = f"{incident.alarms:,} alarms, first" if len(ends) > 1 else "alarm"
     return f"{where}: {alarms} by {incident.statistic}, from {', '.join(incident.variables)}"
@@ -169,11 +166,12 @@ def _draw_into_run(found: "Monitoring", run: Path, stream: Path) -> str | None:
     return str(path)
 
 
-def _write_table(records: Sequence[Any], kind: type, path: Path) -> None:
+def _write_table(found: "Monitoring", kind: str, path: Path) -> None:
     import polars as pl
 
     from rlkit_data.delimited import write_csv
 
-    rows = [asdict(record) | {"variables": ", ".join(record.variables)} for record in records]
-    schema = {spec.name: spec.type if spec.type in (int, float) else str for spec in fields(kind)}
+    rows = [asdict(record) | {"variables": ", ".join(record.variables)} for record in getattr(found, kind)]
+    specs = fields(charts.Alarm if kind == "alarms" else charts.Incident)
+    schema = {spec.name: spec.type if spec.type in (int, float) else str for spec in specs}
     write_csv(pl.DataFrame(rows, schema), path)

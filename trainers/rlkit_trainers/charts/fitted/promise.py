@@ -23,7 +23,8 @@ _LATER_RUNS = 100  # The later rows are a third of all, or room for so many runs
 _TOO_MANY, _TOO_FEW = 0.02, 0.002  # How often chance alone gives counts of alarms that are held against it.
 _BLOCK, _WAVES = 50, 6  # Rows whose spread is taken together; and the slow waves that are looked for in it.
 _SPREAD_CHANCE = 0.005
-_LONG_LAG, _MANY_RUNS = 40, 40
+_OWN_SWING, _JOINT_SWING = 0.3, 0.04  # The least changes that matter: in one variance, and in all.
+_LONG_LAG, _MANY_RUNS = 40, 40  # From that lag on, the calibrating rows need room for so many runs.
 _STEP_ROWS, _STEP = 20, 6  # Rows whose median is a level; and its standard deviations that make a step.
 
 
@@ -70,11 +71,9 @@ class Promise:
 
     def __str__(self) -> str:
         low, high = self.interval
-        seen = (
-            f"over {low:,.0f}"
-            if high is None
-            else f"{self.arl0:,.0f} (95% interval {low:,.0f} to {high:,.0f})"
-        )
+        seen = f"over {low:,.0f} (95% interval {low:,.0f} to infinity)"
+        if high is not None:
+            seen = f"{self.arl0:,.0f} (95% interval {low:,.0f} to {high:,.0f})"
         return f"{seen}, from {counted(self.alarms, 'alarm')} in the last {counted(self.rows, 'row')}"
 
 
@@ -131,12 +130,10 @@ def _changing_spread(reference: Reference, baseline: Baseline) -> Iterator[str]:
     centred = np.nan_to_num(errors - np.nanmean(errors, axis=0))[: blocks * _BLOCK]
     energy = np.minimum(centred**2 / np.maximum(centred.var(axis=0), 1e-12), 9)  # Outliers count for little.
     energy = energy.reshape(blocks, _BLOCK, -1).mean(axis=1, dtype=float)
-    (chances, swings), (chance, swing) = (
-        _slow_change(energy, _WAVES),
-        _slow_change(energy.mean(1)[:, None], 1),
-    )
-    own = (chances < _SPREAD_CHANCE / len(chances)) & (swings > 0.3)
-    if own.any() or (chance[0] < 2 * _SPREAD_CHANCE and swing[0] > 0.04):
+    chances, swings = _slow_change(energy, _WAVES)
+    (chance,), (swing,) = _slow_change(energy.mean(axis=1, keepdims=True), 1)
+    own = (chances < _SPREAD_CHANCE / len(chances)) & (swings > _OWN_SWING)
+    if own.any() or (chance < 2 * _SPREAD_CHANCE and swing > _JOINT_SWING):
         name = reference.variables.owners[int(np.where(own | ~own.any(), chances, 1).argmin())]
         yield (
             f"the spread of its variables changes with time, most clearly that of {name!r}, and the chart "
@@ -161,6 +158,7 @@ def _steps(reference: Reference, baseline: Baseline) -> Iterator[str]:
         return
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of blocks without a value.
         medians, noise = np.nanmedian(blocks, axis=1), np.nanstd(np.diff(standard, axis=0), axis=0) / 3
+        medians[np.isnan(blocks).mean(axis=1) > 0.5] = np.nan  # Those of a few values are noisy.
         moves = np.abs(medians[2:] - medians[:-2])
         usual = np.fmax(np.nanquantile(moves, 0.9, axis=0) / 1.645, np.fmax(noise, 1e-12))
         sizes = np.nan_to_num(np.nanmax(moves, axis=0) / usual)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 
@@ -81,6 +82,11 @@ def read_reference(source: Source, ignore: Collection[str], labels: Labels | Non
     if every > 1:
         rows = np.insert(rows, slice(0, None, _STRETCH), np.nan, axis=0)
     warnings = [*source.warnings, *_set_wild_rows_aside(source, variables, rows)]
+    if variables.time and _runs_backwards(cells[variables.time]):
+        warnings.append(
+            f"{source.label} has its newest rows first, by {variables.time!r}, but a chart takes rows in "
+            "their order of time. Sort this file, and those to monitor, from the oldest."
+        )
     check_enough(source, int((~np.isnan(rows).all(axis=1)).sum()))
     return Reference(source.label, source.num_rows, variables, rows, faults, notes, warnings)
 
@@ -114,6 +120,13 @@ def _remarks(source: Source, variables: Variables, rows: np.ndarray) -> list[str
     if missing := sum(np.isnan(rows[:, owners.index(name)]).sum() for name in variables.levels):
         notes.append(f"{counted(int(missing), 'missing cell')} filled in from the rest of the row")
     return notes
+
+
+def _runs_backwards(times: np.ndarray) -> bool:
+    try:
+        return datetime.fromisoformat(times[0]) > datetime.fromisoformat(times[-1])
+    except (TypeError, ValueError):  # Only ISO dates have one reading.
+        return False
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A column that tells in which rows a fault was known."""
 
+import unicodedata
+
 import numpy as np
 
 from rlkit_data.errors import FormatError, SettingError
@@ -73,4 +75,4 @@ def _plain(label: str) -> str:
     try:
         return "" if np.isnan(float(label)) else as_text(float(label) + 0)
     except ValueError:
-        return "" if label == "None" else folded(label)
+        return "" if label == "None" else folded(unicodedata.normalize("NFKC", label)).removesuffix(".")

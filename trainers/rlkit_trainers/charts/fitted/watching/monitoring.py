@@ -22,6 +22,7 @@ class Monitoring:
 
     Attributes:
         first_row: the number of the first, which is 0 unless the chart goes on from a saved state.
+        saved_rows: how many the state in the file has seen.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Monitoring:
         self._monitor, self._grouping = Monitor(chart), Grouping(gap)
         if state is not None and Path(state).expanduser().exists():
             restore_state(Path(state).expanduser(), self._monitor, self._grouping)
-        self.first_row = self._monitor.seen
+        self.first_row = self.saved_rows = self._monitor.seen
         self._alarms: list[Alarm] = []
         self._statistics, self._faulty = bytearray(), bytearray()  # A feed adds a row at a time, for months.
         self._trace = Trace(len(chart.variables.owners))
@@ -133,7 +134,7 @@ class Monitoring:
                     yield "begins", grouping.incidents[begun]
                     begun += 1
             if caught_up and state is not None:
-                save_state(Path(state).expanduser(), self._monitor, grouping)
+                self._save(state)
 
     def stop(self) -> None:
         """Take the rows so far for all that there are, as after Ctrl-C while following a feed."""
@@ -142,7 +143,11 @@ class Monitoring:
     def save_state(self, path: Location) -> None:
         """Write the state after the last row, for `Chart.monitor` to go on from."""
         self._advance()
+        self._save(path)
+
+    def _save(self, path: Location) -> None:
         save_state(Path(path).expanduser(), self._monitor, self._grouping)
+        self.saved_rows = self._monitor.seen
 
     def _watch(self, parts: Iterator[Part]) -> Iterator[bool]:
         """Watches a chunk at each step, and tells whether it was the last of its part."""
