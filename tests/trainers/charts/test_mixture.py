@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from rlkit_data import load_dataset
-from rlkit_data.errors import UnsuitableError
+from rlkit_data.errors import FormatError, UnsuitableError
 from rlkit_trainers import charts, load_chart
 from rlkit_trainers.charts.fitted.calibrating import Baseline
 from rlkit_trainers.charts.rules import Runs
@@ -136,6 +136,11 @@ def test_a_policy_that_loses_is_not_kept(monkeypatch):
     best = min(report["charts"], key=lambda name: report["charts"][name]["mean"])
     assert report["verdict"].startswith(f"Kept the fixed chart '{best}'")
     assert list(chart.control_limits) == (["window 10", "MEWMA", "T2"] if best == "combined" else [best])
+
+
+def test_earlier_rows_that_never_change_are_refused():
+    with pytest.raises(FormatError, match="no variable changes in the earlier rows"):
+        charts.learn_chart(noise(300, 0) * (np.arange(300) >= 200)[:, None], **SMALL)
 
 
 def test_a_policy_that_wins_by_false_alarms_is_not_kept():

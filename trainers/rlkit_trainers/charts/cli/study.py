@@ -122,7 +122,8 @@ def _show_results(results: "Results", folder: Path, as_json: bool) -> None:
     if as_json:
         output.json_result({"results": str(folder), "charts": rows})
         return
-    titles = {"arl0": "ARL0", "zero_state_arl1": "shifts, zero", "steady_state_arl1": "shifts, steady"}
+    titles = {"arl0": "ARL0", "steady_state_arl0": "ARL0, steady"}
+    titles |= {"zero_state_arl1": "shifts, zero", "steady_state_arl1": "shifts, steady"}
     titles |= {
         f"steady_state_{name}": name.replace("_", " ") for name in ("sd_times_2", "stuck_sensor", "shape")
     }

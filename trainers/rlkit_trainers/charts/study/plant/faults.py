@@ -32,7 +32,7 @@ class Plant:
     ) -> None:
         self._baseline, self._block, self._pool = baseline, block, detector.whitening.fill(baseline.others)
         self._mean, self._spread = self._pool.mean(axis=0), self._pool.std(axis=0)
-        varying = self._spread > 1e-6
+        varying = np.ptp(baseline.reference, axis=0) > 0
         self._variables = np.flatnonzero(faulty & varying if (faulty & varying).any() else varying)
         self._recordings = [detector.whitening.fill(errors) for errors in recordings]
 

@@ -108,6 +108,11 @@ def _learn(
 ) -> tuple[Entrant, dict[str, Any]]:
     """The best chart, and a report. Only the earlier rows take part, as the later will test its promise."""
     baseline, arl0, seed, runs = fitting.earlier, fitting.arl0, fitting.seed, fitting.runs_of(design)
+    if not np.ptp(baseline.reference, axis=0).any():
+        raise FormatError(
+            f"{fitting.reference.label}: no variable changes in the earlier rows, which a policy learns "
+            "from. Leave out the rows in which the process stands still."
+        )
     detector = Detector(baseline.reference, design, fitting.workers)
     stream = baseline.stream(detector, arl0, runs, seed, "limits")
     statistics = stream.statistics(detector)
