@@ -62,6 +62,8 @@ class TD3BC(WeightedLearner):
         actions = torch.cat([self.numbered(batch["actions"])[known(batch)] for batch in batches])
         weights = self.weigh(dataset)[torch.cat([batch["episode"][known(batch)] for batch in batches])]
         held_out = torch.arange(len(states), device=self.device) % 3 == 1  # A small log is learnt by heart.
+        if not held_out.any():
+            return math.inf
         draws = (weights * ~held_out).multinomial(PROBE_UPDATES * PROBE_ROWS, replacement=True)
         probe = make_encoder(self.layout, self.schema, PROBE_WIDTH, self.actions.count).to(self.device)
         optimizer = torch.optim.Adam(probe.parameters())
@@ -74,7 +76,5 @@ class TD3BC(WeightedLearner):
             optimizer.zero_grad()
             error(rows).backward()
             optimizer.step()
-        if not held_out.any():
-            return math.inf
         draws = (weights * held_out).multinomial(PROBE_TRIALS * PROBE_ROWS, replacement=True)
         return fmean(error(rows).item() for rows in draws.split(PROBE_ROWS))
