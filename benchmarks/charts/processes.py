@@ -66,6 +66,21 @@ def pump(rows, random, warming=1.0):
     return np.column_stack(columns)
 
 
+def loop(rows, random):
+    """A water loop: a temperature that roams, a flow in whole litres that flickers, and four more sensors."""
+    noise = random.standard_normal((6, rows))
+    flow = np.round(32.2 + 0.35 * noise[1] + 0.1 * _slow(rows, random, 0.99))
+    columns = [
+        74 + 1.2 * _slow(rows, random, 0.998) + 0.1 * noise[0],
+        flow - 0.001 * np.sign(np.diff(flow, prepend=flow[0])),
+        26 - np.arange(rows) / 5000 + 0.03 * _slow(rows, random, 0.99) + 0.004 * noise[2],
+        0.33 * np.round(0.8 * noise[3]),
+        0.6 * _slow(rows, random, 0.95) + noise[4],
+        230 + 11 * noise[5],
+    ]
+    return np.column_stack(columns)
+
+
 def _plus(signal, width=5, count=2):
     """Normal variables, with `signal(times, random)` added to each of the first `count`."""
 
@@ -112,4 +127,5 @@ UNSTABLE = {
     "growing spread, 5": lambda rows, random: (
         random.standard_normal((rows, 5)) * (1 + np.arange(rows)[:, None] / 40_000)
     ),
+    "water loop, 6": loop,
 }

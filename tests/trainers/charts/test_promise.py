@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.charts.processes import STABLE, UNSTABLE, pump
+from benchmarks.charts.processes import STABLE, UNSTABLE, loop, pump
 from benchmarks.charts.promise import ONSET, spoilt
 from rlkit_trainers import load_chart
 from rlkit_trainers.charts import Design, fit_chart
 from rlkit_trainers.charts.fitted.calibrating import Baseline
+from rlkit_trainers.charts.fitted.drift import Drift
 from tests.running import cli, cli_json
 
 pytestmark = pytest.mark.filterwarnings(
@@ -120,6 +121,29 @@ def test_a_jump_is_not_followed_so_it_alarms_until_it_is_mended(size, tmp_path):
     (failure,) = [incident for incident in found.incidents if incident.alarms > 5]
     assert 300 <= failure.start <= 303 and 695 <= failure.end < 760
     assert next(iter(failure.variables)) == "column_1"
+
+
+@pytest.mark.parametrize(("lasting", "expected"), [(0, 0), (0.02, 0.02), (-0.02, 0), (0.5, 0.05)])
+def test_during_a_fault_the_level_goes_on_only_with_the_slope_that_lasted(lasting, expected):
+    times = np.arange(3401)[:, None]
+    drift = Drift(*np.array([[1 / 25], [20], [-1], [1], [lasting], [1]]))
+    levels = drift.levels(0.05 * times + 1000.0 * (times >= 3000), drift.start())[:, 0]
+    assert (levels[3400] - levels[3000]) / 400 == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_slope_has_lasted_if_it_held_throughout_the_reference():
+    times = np.arange(5000)
+    rows = noise(width=2) + np.column_stack([times / 100, np.abs(times - 2500) / 100])
+    baseline = Baseline.fit(rows, np.ones(2, bool), "")
+    assert baseline.drift.slopes * baseline.forecast.scale == pytest.approx([0.01, 0], abs=0.001)
+
+
+def test_a_reading_that_roams_is_followed_and_one_that_mostly_rests_is_not():
+    rigs = [loop(5000, np.random.default_rng(seed)) for seed in range(12)]
+    followed = np.mean([Baseline.fit(rows, np.ones(6, bool), "").drift.gains > 0 for rows in rigs], axis=0)
+    assert followed[0] == 1 and followed[1] < 0.2
+    rising = np.round(noise(width=1) / 3 + np.arange(5000)[:, None] / 5000)
+    assert Baseline.fit(rising, np.ones(1, bool), "").drift is not None
 
 
 def test_a_fresh_chart_does_not_take_a_fault_for_the_level():

@@ -20,6 +20,7 @@ _SLUGGISH = 0.2  # The sum of a forecast's weights, past which a variable has sl
 _VOUCHING = 2000  # Fewer rows cannot tell that noise from drift, where other variables drift.
 _SLOW = 200  # The shortest period, in rows, that counts as wandering.
 _RETURNS = 30  # How often a variable must come back to its mean within the reference, to be said to have one.
+_FLICKER = 0.1  # Of a variable's mean move from row to row.
 _RECENT = 0.2  # The newest row's weight in the mean deviation that tells a jump.
 _JUMP = 5  # standard deviations of that mean
 _PATIENCE = 1000  # Rows in which the deviation that counts as a jump grows by as much again.
@@ -31,9 +32,10 @@ class Drift(NamedTuple):
 
     Attributes:
         gains: the newest row's weight in the level; 0 where the variable is not followed.
-        jumps: while the latest rows lie further from the level on average, it stays where it is.
+        jumps: while the latest rows lie further from the level on average, it does not follow them.
         lowest, highest: where a fresh chart expects the level. The nearer they are, the less it trusts row 0.
-        slopes: a fresh chart's.
+        slopes: the part of the last slope that held throughout the reference. A fresh chart starts with it,
+            and a level that waits for a jump to end moves no faster.
         scatter: the standard deviation around the level.
     """
 
@@ -63,7 +65,9 @@ class Drift(NamedTuple):
         scatter = np.where(gains > 0, np.nanstd(standard - levels, axis=0), 1)
         low, high = levels.min(axis=0), levels.max(axis=0)
         margin = (high - low) / 2
-        return cls(gains, jumps, low - margin, high + margin, state[:, _SLOPE].copy(), scatter), levels
+        overall = (levels[-1] - levels[0]) / len(levels)
+        slopes = np.clip(state[:, _SLOPE], np.minimum(overall, 0), np.maximum(overall, 0))
+        return cls(gains, jumps, low - margin, high + margin, slopes, scatter), levels
 
     def start(self) -> np.ndarray:
         """[d, 5], the state of a chart that has seen nothing."""
@@ -86,7 +90,7 @@ class Drift(NamedTuple):
 def _follow(drift: Drift, standard: np.ndarray, state: np.ndarray) -> np.ndarray:
     levels = np.zeros(standard.shape)
     for j in np.flatnonzero(drift.gains):
-        gain, (level, slope, weight, recent, held) = drift.gains[j], state[j]
+        gain, lasting, (level, slope, weight, recent, held) = drift.gains[j], drift.slopes[j], state[j]
         for row in range(len(standard)):
             value = standard[row, j]
             if np.isnan(level) and not np.isnan(value):
@@ -105,7 +109,7 @@ def _follow(drift: Drift, standard: np.ndarray, state: np.ndarray) -> np.ndarray
             if abs(recent) <= drift.jumps[j] * (1 + held / _PATIENCE) + held * abs(slope):
                 weight += 1
                 level += (value - level) / weight
-            level += slope
+            level += min(max(slope, min(lasting, 0)), max(lasting, 0)) if held else slope
         state[j] = level, slope, weight, recent, held
     return levels
 
@@ -162,7 +166,11 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
     """[d] bool. A trend shows in the slowest wave, and wandering in many."""
     power, returns = _slow_waves(standard)
     tests = [(power[1:2], _FALSE_TREND), (power[1:5], _FALSE_WANDERING), (power[1:], _FALSE_WANDERING)]
-    found = np.any([returns < _RETURNS, *(_chance(band) < level / len(returns) for band, level in tests)], 0)
+    found = np.any([_chance(band) < level / len(returns) for band, level in tests], 0)
+    # Around a moving level, a reading that mostly rests looks stuck. That pays only where it goes somewhere.
+    trend = special.fdtrc(1, len(power) - 2, power[1] / np.maximum(power[2:].mean(axis=0), 1e-20))
+    found &= ~_resting(standard) | (trend < _FALSE_TREND)
+    found |= (returns < _RETURNS) | _roaming(standard)
     if found.all():
         return found
     # Drifts that are too faint to tell one by one can add up; and where one variable drifts, others may well.
@@ -172,7 +180,20 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
         sluggish = returns < (1 - _SLUGGISH) * len(standard)
         suspect |= (_chance(power[1:2]) < _SUSPECT) | (sluggish & (len(standard) < _VOUCHING))
     # A moving level undoes the ties of coarse readings, which costs more than a faint drift does.
-    return found | (suspect & ~repeating(standard))
+    return found | (suspect & ~repeating(standard) & ~_resting(standard))
+
+
+def _resting(standard: np.ndarray) -> np.ndarray:
+    """[d] bool, the variables that stay where they were in most rows, but for a flicker."""
+    moves = np.abs(np.diff(standard, axis=0))
+    usual = np.nan_to_num(moves).mean(axis=0)
+    return (moves <= _FLICKER * usual).sum(axis=0) > (moves > _FLICKER * usual).sum(axis=0)
+
+
+def _roaming(standard: np.ndarray) -> np.ndarray:
+    """[d] bool, those that are mostly the slowest waves. Noise makes a forecast overrate their returns."""
+    power = fft.dct(np.nan_to_num(standard), axis=0, norm="ortho")[1:] ** 2
+    return power[: min(_RETURNS // 2, 2 * len(power) // _SLOW)].sum(axis=0) > power.sum(axis=0) / 2
 
 
 def _unsteady(deviations: np.ndarray) -> np.ndarray:
