@@ -76,7 +76,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--short", action="store_true", help=f"fit to {SHORT_ROWS} rows of a warming pump")
     parser.add_argument("--rows", type=int, default=5000, help="of each reference")
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5, 10))
     parser.add_argument("--only", default="", help="the processes with this in their name")
     parser.add_argument("--trees", type=int, default=Design.trees)
     parser.add_argument("--runs", type=int)

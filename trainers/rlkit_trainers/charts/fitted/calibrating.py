@@ -26,6 +26,8 @@ from rlkit_trainers.charts.statistics.detector import Detector
 ENOUGH_RUNS = 10  # False alarms that the calibrating rows should have room for.
 _FEWEST_ERRORS = 20
 _STICKY_LAG = 12
+# Errors look calmer than later ones will: the forecast was fitted to them, and blocks cut their slow waves.
+_FLATTERY = 1.1  # What that does to the ARL0.
 # Of the false alarms: the forest's, MEWMA's and T2's. T2 has few, as its limit rests on a few extreme rows.
 SHARES = {"combined": (0.45, 0.4, 0.15), "forest": (1, 0, 0), "mewma": (0, 1, 0), "t2": (0, 0, 1)}
 
@@ -120,6 +122,8 @@ def calibrate(
     detector = Detector(baseline.reference, design, workers)
     stream = baseline.stream(detector, arl0, runs, seed, label)
     statistics, set_aside = stream.statistics(detector), 0.0
+    flattery = _FLATTERY if baseline.forecast.order else 1
+    arl0 *= flattery
     if isinstance(chart, Rule):
         rule, limits = chart, Limits.find(statistics, arl0)
     else:
@@ -132,14 +136,14 @@ def calibrate(
             limits.limits[-1] *= (targets[-1] / len(stream.pool)) ** _tail(detector.whitening(stream.pool))
             set_aside = shares[-1]
     if set_aside == 1:
-        return Calibrated(detector, limits, rule, 0, arl0)
+        return Calibrated(detector, limits, rule, 0, arl0 / flattery)
     mixes = isinstance(rule, Mixture)
     evidence = stream.evidence(detector) if mixes else None
     pieces = Runs(limits.excess(statistics), stream.pool, stream.order[stream.pieces], evidence)
     threshold = rule.calibrate(pieces, arl0 / (1 - set_aside))
     lengths = run_lengths(rule.scores(pieces, threshold), threshold)
     reached = mean_length(lengths, steady_lead(arl0) if mixes else 0) * (1 - set_aside)
-    return Calibrated(detector, limits, rule, threshold, float(reached))
+    return Calibrated(detector, limits, rule, threshold, float(reached / flattery))
 
 
 def false_alarm_shares(chart: str, design: Design) -> np.ndarray:
