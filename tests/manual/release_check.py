@@ -30,6 +30,7 @@ EXTRAS = (
     "teachers",
     "tensorboard",
     "onnx",
+    "showdown",
     "video",
     "imagecodecs",
     "hub",

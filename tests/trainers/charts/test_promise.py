@@ -65,6 +65,15 @@ def test_following_drift_keeps_the_promise(name):
     assert 200 / 1.5 < 3 * 6000 / alarms < 300
 
 
+def test_limits_from_a_forecasts_own_errors_are_not_too_tight_on_average():
+    alarms = 0
+    for seed in range(12):
+        slow = STABLE["AR(1) of 0.98, 4"](25_000, np.random.default_rng(seed))
+        rows = slow + noise(25_000, seed=100 + seed)
+        alarms += len(fit(rows[:5000]).monitor(rows[5000:]).alarms)
+    assert 12 * 20_000 / alarms == pytest.approx(200, rel=0.1)
+
+
 @pytest.mark.parametrize("rows_per_deviation", [10, 100, 300, 1000])
 def test_a_trend_is_followed_even_where_a_forecast_could_absorb_it(rows_per_deviation):
     rows = noise(600) + np.arange(600)[:, None] / rows_per_deviation * np.eye(4)[0]
