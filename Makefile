@@ -15,10 +15,13 @@ test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests on exactly the lower bounds of pyproject.toml, in an environment of their own. Its torch takes 5 GB.
+# poke-env asks for NumPy 2, which is overridden so that the rest is still tested on NumPy 1.
 test-lowest: $(VENV)/.release
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
 	grep -oE '"[][A-Za-z0-9_-]+>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt --editable '.[test]'
+	grep '^numpy=' $(LOWEST)/bounds.txt > $(LOWEST)/overrides.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt \
+		--override $(LOWEST)/overrides.txt --editable '.[test]'
 	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
 		$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
