@@ -15,13 +15,14 @@ test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The tests on exactly the lower bounds of pyproject.toml, in an environment of their own. Its torch takes 5 GB.
-# poke-env asks for NumPy 2, which is overridden so that the rest is still tested on NumPy 1.
+# poke-env asks for NumPy 2, so it comes last and is overruled: the rest is to be tested on NumPy 1.
 test-lowest: $(VENV)/.release
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(LOWEST)
 	grep -oE '"[][A-Za-z0-9_-]+>=[0-9.]+"' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(LOWEST)/bounds.txt
-	grep '^numpy=' $(LOWEST)/bounds.txt > $(LOWEST)/overrides.txt
+	echo poke-env > $(LOWEST)/later.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt \
-		--override $(LOWEST)/overrides.txt --editable '.[test]'
+		--excludes $(LOWEST)/later.txt --editable '.[test]'
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --override $(LOWEST)/bounds.txt poke-env==0.15.0
 	OMP_NUM_THREADS=1 NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba \
 		$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 

@@ -12,7 +12,7 @@ from tests.videos import scene, still
 
 def depths(count, seed=0):
     """The low byte differs from the high one."""
-    return scene(count, seed=seed)[..., :1] * np.uint16(251) + np.uint16(seed)
+    return scene(count, seed=seed)[..., :1].astype(np.uint16) * 251 + seed
 
 
 def kept(pixels):

@@ -64,7 +64,7 @@ def test_frames_stay_raw_until_they_are_replaced(tmp_path):
 def test_only_cameras_lose_anything(tmp_path):
     pixels = scene(9)
     kept = {
-        "depth": pixels[..., :1] * np.uint16(200),
+        "depth": pixels[..., :1].astype(np.uint16) * 200,
         "rgba": pixels[..., [0, 1, 2, 0]],
         "labels": pixels % 4,
     }

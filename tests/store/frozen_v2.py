@@ -20,7 +20,7 @@ def actions(steps):
 
 
 def depth(rows):
-    return FILM[rows, :4, :4, 0] * np.uint16(200)
+    return FILM[rows, :4, :4, 0].astype(np.uint16) * 200
 
 
 def freeze(path):

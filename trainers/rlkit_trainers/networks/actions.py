@@ -21,7 +21,7 @@ class DiscreteActions:
     def __init__(self, schema: Schema) -> None:
         space = schema.action_space
         require_array_actions(space, "this network")
-        if isinstance(space, Box | DictSpace):
+        if isinstance(space, (Box, DictSpace)):  # An export by torch 2.5 cannot trace a union.
             raise UnsuitableError(
                 "field 'actions' is continuous, but this algorithm needs discrete actions. "
                 "Train bc or world-model, or teach sac or ppo, which take continuous ones."
