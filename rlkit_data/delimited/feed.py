@@ -10,7 +10,7 @@ import polars as pl
 
 from rlkit_data.delimited.cells import Column, Survey
 from rlkit_data.delimited.decimals import Decimal, find_decimal
-from rlkit_data.delimited.layout import Layout, find_layout
+from rlkit_data.delimited.layout import JUDGED_LINES, Layout, find_layout
 from rlkit_data.delimited.splitting import split_rows
 from rlkit_data.delimited.table import Rows, Table
 from rlkit_data.errors import FormatError
@@ -18,7 +18,6 @@ from rlkit_data.system.text import MAX_LINE_CHARACTERS, Encoding, encoding_of
 
 _PIECE_BYTES = 1 << 16
 _HEAD_LINES = 20  # After so many, what has come must show the layout.
-_JUDGED_LINES = 300
 
 
 class Feed(Table):
@@ -94,10 +93,10 @@ def _head(blocks: Iterator[tuple[int, str]], width: int) -> tuple[str, Layout]:
         head += block
         lines = [(number, line) for number, line in enumerate(io.StringIO(head), start=1) if line.strip()]
         if any(character.isdigit() for character in head) or len(lines) >= _HEAD_LINES:
-            layout = find_layout(lines[:_JUDGED_LINES])
+            layout = find_layout(lines[:JUDGED_LINES])
             rows = sum(number >= layout.start for number, _ in lines)
             # A lone line of numbers may yet prove to be a header, such as 0,1,2.
             has_row = layout.numeric and layout.width >= width and rows > (layout.header is None)
             if has_row or len(lines) >= _HEAD_LINES:
                 break
-    return head, find_layout(lines[:_JUDGED_LINES])
+    return head, find_layout(lines[:JUDGED_LINES])

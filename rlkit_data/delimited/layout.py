@@ -21,6 +21,7 @@ END_OF_FILE = "\x1a"  # Of DOS.
 
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)  # The earlier one wins a tie.
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n?', re.IGNORECASE)
+JUDGED_LINES = 300  # The most that `find_layout` needs.
 _JUDGED_COLUMNS = 200
 _LONGEST_UNIT = 12
 

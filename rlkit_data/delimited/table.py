@@ -13,13 +13,13 @@ import polars as pl
 
 from rlkit_data.delimited.cells import Column, Survey
 from rlkit_data.delimited.decimals import Decimal, find_decimal, named_decimal
-from rlkit_data.delimited.layout import Layout, find_layout
+from rlkit_data.delimited.layout import JUDGED_LINES, Layout, find_layout
 from rlkit_data.errors import FormatError
 from rlkit_data.progress import progress_bar
 from rlkit_data.system.text import Encoding, find_encoding, numbered_lines, text_blocks
 from rlkit_data.system.wording import some
 
-_HEAD_LINES, _HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 300, 1 << 18, 8
+_HEAD_CHARACTERS, _FEWEST_HEAD_LINES = 1 << 18, 8
 _BATCH_CELLS = 1 << 20
 
 
@@ -47,7 +47,7 @@ def open_table(
         for line in lines:
             head += [line] if line[1].strip() else []
             size += len(line[1])
-            if len(head) == _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) >= _FEWEST_HEAD_LINES):
+            if len(head) == JUDGED_LINES or (size > _HEAD_CHARACTERS and len(head) >= _FEWEST_HEAD_LINES):
                 break
     try:
         return Table(Path(path), find_layout(head), encoding=encoding, decimal=decimal)

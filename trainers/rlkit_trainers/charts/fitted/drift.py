@@ -169,7 +169,8 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
     found = np.any([_chance(band) < level / len(returns) for band, level in tests], 0)
     # Around a moving level, a reading that mostly rests looks stuck. That pays only where it goes somewhere.
     trend = special.fdtrc(1, len(power) - 2, power[1] / np.maximum(power[2:].mean(axis=0), 1e-20))
-    found &= ~_resting(standard) | (trend < _FALSE_TREND)
+    moving = ~_resting(standard)
+    found &= moving | (trend < _FALSE_TREND)
     found |= (returns < _RETURNS) | _roaming(standard)
     if found.all():
         return found
@@ -180,7 +181,7 @@ def _wandering(standard: np.ndarray) -> np.ndarray:
         sluggish = returns < (1 - _SLUGGISH) * len(standard)
         suspect |= (_chance(power[1:2]) < _SUSPECT) | (sluggish & (len(standard) < _VOUCHING))
     # A moving level undoes the ties of coarse readings, which costs more than a faint drift does.
-    return found | (suspect & ~repeating(standard) & ~_resting(standard))
+    return found | (suspect & moving & ~repeating(standard))
 
 
 def _resting(standard: np.ndarray) -> np.ndarray:

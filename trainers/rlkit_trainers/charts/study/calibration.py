@@ -87,6 +87,7 @@ def calibrate(
     settings["design"] = asdict(design) | {"windows": list(design.windows)}
     if type(process) is not Process:
         settings["process"]["class"] = type(process).__name__
+    drawn = process.rows(1, reference_rows, generator("reference", seed))[0]
     if ChartFolder(output, "limits").exists() and not overwrite:
         earlier = _open(output, process, workers)
         for name, value in settings.items():
@@ -95,7 +96,6 @@ def calibrate(
                     f"{output} holds limits for {name} {earlier.settings[name]}, not {value}. "
                     "Choose another folder, or pass --overwrite."
                 )
-        drawn = process.rows(1, reference_rows, generator("reference", seed))[0]
         if type(process) is not Process and not np.allclose(drawn, earlier.detector.reference, 1e-4, 1e-30):
             raise RunError(
                 f"{output} holds limits for a {type(process).__name__} that gave other rows than this one. "
@@ -103,7 +103,7 @@ def calibrate(
             )
         return earlier
     ChartFolder(output, "limits").check_replaceable(overwrite)
-    detector = Detector(process.rows(1, reference_rows, generator("reference", seed))[0], design, workers)
+    detector = Detector(drawn, design, workers)
     stream = in_control_stream(process, detector, runs, arl0, "calibrate", seed)
     calibration = Calibration(
         settings, process, detector, Limits.find(stream.statistics(detector), arl0), stream
