@@ -11,7 +11,7 @@ import psutil
 
 from rlkit_data.report import server as server_module
 from tests.episodes import make_episode, write
-from tests.running import COMMAND, cli
+from tests.running import COMMAND, cli, interruptible
 
 
 def get(port, path, host=None, **parameters):
@@ -24,7 +24,7 @@ def get(port, path, host=None, **parameters):
 def test_the_command_listens_on_loopback_until_it_is_interrupted(tmp_path):
     write(tmp_path / "data", [make_episode()])
     with subprocess.Popen(
-        [*COMMAND, "view", tmp_path / "data"], stdout=subprocess.PIPE, text=True
+        [*COMMAND, "view", tmp_path / "data"], stdout=subprocess.PIPE, text=True, preexec_fn=interruptible
     ) as process:
         try:
             port = int(re.search(r"http://127\.0\.0\.1:(\d+)/", process.stdout.readline())[1])

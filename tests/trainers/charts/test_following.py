@@ -4,7 +4,6 @@ import io
 import json
 import signal
 import subprocess
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,7 +12,7 @@ import pytest
 from rlkit_data.errors import FormatError, RunError
 from rlkit_trainers import load_chart
 from rlkit_trainers.charts import Design, fit_chart
-from tests.running import COMMAND, cli, cli_json, wait_until
+from tests.running import COMMAND, cli, cli_json, interruptible, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::rlkit_trainers.charts.ReferenceWarning")
 
@@ -115,7 +114,6 @@ def test_an_incident_is_printed_as_it_begins_and_the_state_outlives_an_interrupt
         "--alarms",
         tmp_path / "a.csv",
     ]
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=interruptible
     ) as process:
